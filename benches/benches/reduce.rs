@@ -1,0 +1,68 @@
+//! Criterion benchmarks. Run them with `cargo xtask criterion [FILTER] [--backend NAME]`.
+
+use std::hint::black_box;
+
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use cubefold_benches::clock::complete;
+use cubefold_benches::floor::Floor;
+use cubefold_benches::workload::Workload;
+use cubefold_testkit::case::Case;
+use cubefold_testkit::described::Described;
+use cubefold_testkit::lane::Lane;
+use serde_json::json;
+
+fn case(op: &str, shape: &[usize], axes: &[isize]) -> Case {
+    let fill = json!({"seed": 7, "low": -8, "step": 2f64.powi(-20), "levels": 1 << 24});
+    let case =
+        json!({"id": op, "op": op, "dtype": "f32", "shape": shape, "axes": axes, "fill": fill});
+    serde_json::from_value(case).expect("the case is well formed")
+}
+
+/// A 64 MiB sum in several layouts, beside the read rate.
+fn sum(criterion: &mut Criterion) {
+    let lane = Lane::from_env();
+    let client = &lane.client;
+    let mut group = criterion.benchmark_group("sum");
+    for (name, width, axes) in [
+        ("whole", 4096, &[0, 1][..]),
+        ("rows of 4096", 4096, &[1]),
+        ("rows of 4095", 4095, &[1]),
+        ("4096 columns", 4096, &[0]),
+        ("4095 columns", 4095, &[0]),
+    ] {
+        let mut workload = Workload::new(&lane, &case("sum", &[4096, width], axes)).unwrap();
+        if name == "whole" {
+            let floor = Floor::fastest(client, &workload.buffer(), &workload.input.bytes).unwrap();
+            let mut read = || {
+                floor.read(client, &workload.buffer());
+                Ok(())
+            };
+            group.throughput(Throughput::Bytes(floor.bytes() as u64));
+            group.bench_function("read rate", |bencher| {
+                bencher.iter(|| complete(client, &mut read).unwrap())
+            });
+        }
+        group.throughput(Throughput::Bytes(workload.input.bytes.len() as u64));
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| complete(client, || workload.call()).unwrap())
+        });
+    }
+}
+
+/// The planner alone, which needs no device.
+fn planning(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("planning");
+    for (name, case) in [
+        ("one pass", case("sum", &[8, 128], &[1])),
+        ("two passes", case("mean", &[512, 64, 56, 56], &[0, 2, 3])),
+    ] {
+        let (request, view, hardware) =
+            (case.request().unwrap(), case.view(), Described::H100.hardware());
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| request.plan_new(&hardware, black_box(&view)).unwrap())
+        });
+    }
+}
+
+criterion_group!(benches, sum, planning);
+criterion_main!(benches);

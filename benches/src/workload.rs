@@ -1,0 +1,88 @@
+//! A case on a device, ready to be called many times.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use cubefold_kernels::prelude::*;
+use cubefold_testkit::case::Case;
+use cubefold_testkit::lane::Lane;
+use cubefold_testkit::ops::{Request, Target};
+use cubefold_testkit::reference;
+use cubefold_testkit::tensor::HostTensor;
+
+use crate::clock;
+
+/// Four times an H100's cache, for GPUs that do not tell their own.
+const ROTATED_BYTES: usize = 200 << 20;
+const MOST_COPIES: usize = 64;
+
+/// Copies of an input that are used in turn, so that a GPU's cache does not hold the next.
+pub struct Rotation {
+    copies: Vec<TensorHandle>,
+    next: usize,
+}
+
+impl Rotation {
+    pub fn copies_for(client: &Client, bytes: usize) -> usize {
+        let cache = client
+            .properties()
+            .hardware
+            .last_level_cache_size
+            .map_or(ROTATED_BYTES, |bytes| 4 * bytes);
+        if clock::is_cpu(client) { 1 } else { cache.div_ceil(bytes.max(1)).min(MOST_COPIES) }
+    }
+
+    pub fn new(client: &Client, input: &HostTensor) -> Self {
+        let copies = (0..Self::copies_for(client, input.bytes.len())).map(|_| input.upload(client));
+        Self { copies: copies.collect(), next: 0 }
+    }
+
+    pub fn turn(&mut self) -> &TensorHandle {
+        self.next = (self.next + 1) % self.copies.len();
+        &self.copies[self.next]
+    }
+}
+
+pub struct Workload {
+    pub lane: Lane,
+    pub request: Request,
+    pub input: HostTensor,
+    pub rotation: Rotation,
+    /// The first call, which compiles any kernel that is new.
+    pub first_call_us: f64,
+}
+
+impl Workload {
+    /// Uploads the input, and checks the first call against the reference.
+    pub fn new(lane: &Lane, case: &Case) -> Result<Self> {
+        let (request, input) = (case.request()?, case.input()?);
+        let rotation = Rotation::new(&lane.client, &input);
+        let mut workload =
+            Self { lane: lane.clone(), request, input, rotation, first_call_us: 0.0 };
+        clock::complete(&lane.client, || Ok(()))?;
+        let start = Instant::now();
+        clock::complete(&lane.client, || workload.call())?;
+        workload.first_call_us = start.elapsed().as_secs_f64() * 1e6;
+        workload.check()?;
+        Ok(workload)
+    }
+
+    pub fn check(&mut self) -> Result<()> {
+        let outputs = self.request.run(&self.lane, self.rotation.turn(), Target::New)?;
+        let outputs = outputs.iter().map(|output| HostTensor::download(&self.lane.client, output));
+        reference::check(&self.request, &self.input, None, &outputs.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Queues the public call, with its planning and allocation.
+    pub fn call(&mut self) -> Result<()> {
+        self.request.run(&self.lane, self.rotation.turn(), Target::New)?;
+        Ok(())
+    }
+
+    /// The next copy's whole buffer.
+    pub fn buffer(&mut self) -> cubecl::server::Handle {
+        let mut buffer = self.rotation.turn().handle.clone();
+        buffer.offset_start = None;
+        buffer
+    }
+}

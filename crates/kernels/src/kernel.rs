@@ -1,0 +1,195 @@
+//! A pass as a CubeCL kernel.
+//!
+//! `#[cube(launch)]` needs a fixed list of arguments, and a pass has as many buffers and numbers
+//! as its op and its axes call for. So this file does by hand what that macro would generate.
+
+use std::sync::Arc;
+
+use cubecl::ir::ElemType;
+use cubecl::prelude::*;
+use cubecl::server::Handle;
+use cubefold_reduce::engine::{
+    self, Blueprint, Buffer, Declarer, Number, Port, PortSpec, Stored, WalkExpand,
+};
+use cubefold_reduce::op::{self, Signature};
+use cubefold_reduce::plan::{Pass, Plan, Ports};
+use cubefold_tile::Width;
+use smallvec::SmallVec;
+
+/// The kernel of one pass. [`CubeKernel::define`] gives its IR, and needs no device.
+pub struct PassKernel {
+    key: Arc<Key>,
+    pass: Pass,
+    properties: Arc<DeviceProperties>,
+}
+
+/// Everything that the compiled code depends on.
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Key {
+    signature: Signature,
+    index: ElemType,
+    blueprint: Blueprint,
+    ports: Ports,
+    axes: [usize; 2],
+    /// Each number of the pass, if it is compiled in.
+    numbers: SmallVec<[Option<usize>; 48]>,
+}
+
+fn declare(
+    pass: &Pass,
+    scope: &Scope,
+    each: &mut dyn FnMut(Number) -> NativeExpand<usize>,
+) -> (WalkExpand, [NativeExpand<usize>; 2]) {
+    let mut declarer = Declarer::new(scope, each);
+    let walk = pass.walk.declare(&pass.blueprint, pass.inputs, &mut declarer);
+    (walk, pass.pitches.map(|pitch| declarer.number(pitch, false)))
+}
+
+fn settings(pass: &Pass) -> KernelSettings {
+    let units = CubeDim::new_1d(pass.blueprint.layout().units as u32);
+    KernelSettings::new(units.into(), ExecutionMode::Unchecked, pass.address)
+}
+
+impl PassKernel {
+    /// The kernel of `pass`, one of the passes of `plan`, for a device with `properties`.
+    pub fn new(plan: &Plan, pass: &Pass, properties: Arc<DeviceProperties>) -> Self {
+        Self::with_arguments(plan, pass, properties, &Scope::dummy(), |_| ())
+    }
+
+    fn with_arguments(
+        plan: &Plan,
+        pass: &Pass,
+        properties: Arc<DeviceProperties>,
+        scope: &Scope,
+        mut argument: impl FnMut(usize),
+    ) -> Self {
+        let mut numbers = SmallVec::new();
+        declare(pass, scope, &mut |number| {
+            numbers.push(match number {
+                Number::Fixed(value) => Some(value),
+                Number::Free(value) => {
+                    argument(value);
+                    None
+                }
+            });
+            0usize.into()
+        });
+        let key = Key {
+            signature: plan.signature.clone(),
+            index: plan.index,
+            blueprint: pass.blueprint,
+            ports: pass.ports.clone(),
+            axes: [pass.walk.batches.len(), pass.walk.lines.len()],
+            numbers,
+        };
+        Self { key: Arc::new(key), pass: pass.clone(), properties }
+    }
+}
+
+impl KernelMetadata for PassKernel {
+    fn id(&self) -> KernelId {
+        let settings = settings(&self.pass);
+        KernelId::new::<Self>()
+            .cube_dim(settings.cube_dim.into())
+            .address_type(settings.address_type)
+            .mode(settings.execution_mode)
+            .info(self.key.clone())
+    }
+
+    fn address_type(&self) -> ElemType {
+        self.pass.address.unsigned_type()
+    }
+}
+
+impl CubeKernel for PassKernel {
+    fn define(&self) -> KernelDefinition {
+        let Self { key, pass, properties } = self;
+        let name = format!("cubefold_{}", key.signature.name)
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let mut builder =
+            KernelBuilder::new(settings(pass).kernel_name(self.id().entrypoint_name(&name)));
+        builder.device_properties(properties);
+
+        let mut buffers = Sequence::<Buffer>::__expand_new(&builder.scope);
+        for binding in &pass.ports.bindings {
+            let buffer = bind(&mut builder, binding);
+            buffers.__expand_push_method(&builder.scope, buffer);
+        }
+        let (walk, [source_pitch, sink_pitch]) =
+            declare(pass, &Scope::dummy(), &mut |number| match number {
+                Number::Fixed(value) => value.into(),
+                Number::Free(_) => usize::expand_scalar(&mut builder),
+            });
+
+        let scope = &builder.scope;
+        let ports = |specs: &[PortSpec], pitch| {
+            let mut ports = Sequence::<Port>::__expand_new(scope);
+            for &spec in specs {
+                ports.__expand_push_method(scope, Port::__expand_new(scope, &buffers, pitch, spec));
+            }
+            ports
+        };
+        let (sources, sinks) =
+            (ports(&pass.ports.sources, source_pitch), ports(&pass.ports.sinks, sink_pitch));
+        op::enter::expand(scope, &key.signature, key.index);
+        engine::run_pass::expand(scope, &sources, &sinks, &walk, pass.blueprint);
+        builder.build()
+    }
+}
+
+fn bind(
+    builder: &mut KernelBuilder,
+    binding: &cubefold_reduce::plan::Binding,
+) -> NativeExpand<Buffer> {
+    fn slice<T: CubePrimitive>(builder: &mut KernelBuilder) -> NativeExpand<Buffer> {
+        <[T] as LaunchArg>::expand(&BufferCompilationArg { inplace: None }, builder).expand.into()
+    }
+    builder.register_type::<Stored>(binding.dtype);
+    builder.register_size::<Width>(binding.width);
+    if binding.atomic {
+        slice::<Atomic<Stored>>(builder)
+    } else {
+        slice::<Vector<Stored, Width>>(builder)
+    }
+}
+
+/// Queues `pass` on `buffers`, one for each of its bindings.
+///
+/// # Safety
+///
+/// The kernel checks no bounds. `plan` must have been made for the client's device, and for views
+/// that lie within these buffers.
+pub(crate) unsafe fn launch<'a>(
+    client: &Client,
+    plan: &Plan,
+    pass: &Pass,
+    buffers: impl Iterator<Item = &'a Handle>,
+) {
+    let mut launcher = KernelLauncher::new(settings(pass));
+    for (buffer, binding) in buffers.zip(&pass.ports.bindings) {
+        let element_bytes = binding.dtype.size() * binding.width;
+        let len = buffer.size_in_used() as usize / element_bytes;
+        // Only ever writing part of a buffer, a pass depends on what the rest holds.
+        launcher.declare_io(if binding.written {
+            BufferIOAttr::ReadWrite
+        } else {
+            BufferIOAttr::ReadOnly
+        });
+        // SAFETY: `len` elements of this size fit the buffer.
+        launcher.register_buffer(
+            unsafe { BufferArg::from_raw_parts(buffer.clone(), len) },
+            element_bytes,
+        );
+    }
+    let mut arguments = SmallVec::<[usize; 48]>::new();
+    let kernel = launcher.with_scope(|scope| {
+        PassKernel::with_arguments(plan, pass, client.properties_shared(), scope, |value| {
+            arguments.push(value)
+        })
+    });
+    for argument in arguments {
+        ScalarArgSettings::register(&argument, &mut launcher);
+    }
+    let [x, y] = pass.cubes.map(|cubes| cubes as u32);
+    launcher.launch(CubeCount::Static(x, y, 1), kernel, client);
+}

@@ -1,0 +1,47 @@
+//! Fast tensor reductions on any layout, for CUDA, HIP, wgpu and CPU.
+//!
+//! ```
+//! use cubefold_kernels::prelude::*;
+//!
+//! fn row_maxima(client: &Client) -> Result<(), Error> {
+//!     let x = upload(client, &[1.0f32, 5.0, 2.0, 9.0, 4.0, 3.0], [2, 3])?;
+//!     let (values, indices) = reduce(MaxWithIndex).axis(-1).run(client, &x)?;
+//!     assert_eq!(download::<f32>(client, &values)?, [5.0, 9.0]);
+//!     assert_eq!(download::<u32>(client, &indices)?, [1, 0]);
+//!     Ok(())
+//! }
+//! # #[cfg(feature = "cpu")]
+//! # row_maxima(&Device::cpu().unwrap().client()).unwrap();
+//! ```
+//!
+//! Start at [`reduce`]; the ops are in [`ops`]. Each back end is a feature: `cpu`, `wgpu`,
+//! `vulkan`, `metal`, `cuda` and `hip`.
+
+#![warn(missing_docs)]
+
+mod hardware;
+mod host;
+mod kernel;
+mod launch;
+mod reduction;
+mod tensor;
+
+pub use cubecl;
+pub use cubefold_reduce::engine::Reader;
+pub use cubefold_reduce::plan::{Hardware, Merge, Plan, Processor, Sharing, Strategy};
+pub use cubefold_reduce::{Error, Operand, Result, dtype, op, ops};
+pub use cubefold_tile::{Bounds, DrainPlan, Planes};
+pub use hardware::hardware;
+pub use host::{download, upload};
+pub use kernel::PassKernel;
+pub use reduction::{Inputs, Reduction, reduce};
+
+/// What a caller needs: [`reduce`], the ops, tensors and devices.
+pub mod prelude {
+    pub use cubecl::Device;
+    pub use cubecl::client::Client;
+    pub use cubecl::std::tensor::TensorHandle;
+
+    pub use crate::ops::*;
+    pub use crate::{Error, download, dtype, reduce, upload};
+}

@@ -1,0 +1,104 @@
+//! The one program that links the runtimes: conformance, dumps and comparisons.
+//! `cargo xtask` builds it with the right features.
+
+#[cfg(feature = "codegen")]
+mod offline;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use cubefold_benches::{compare, tune};
+use cubefold_testkit::conform::{self, Tally};
+use cubefold_testkit::lane::{Lane, LaneOptions};
+use cubefold_testkit::{huge, trials};
+
+#[derive(Parser)]
+struct Cli {
+    #[command(flatten)]
+    lane: LaneOptions,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Prints the device's name, or why there is none.
+    Probe,
+    /// Runs case files through the public API.
+    Conform {
+        /// Runs one case in this many.
+        #[arg(long, default_value = "1")]
+        every: NonZeroUsize,
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Checks every path, and seeded random calls, against the reference.
+    Trials {
+        #[arg(long, default_value_t = 100)]
+        count: u32,
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+    },
+    /// Checks a tensor of more than 2^32 elements.
+    Huge,
+    /// Times a suite beside its peers.
+    Bench(compare::Options),
+    /// Times a suite under forced strategies.
+    Tune(compare::Selection),
+    /// Serves the comparison as its cubek-reduce peer.
+    #[command(hide = true)]
+    CubekPeer { input_file: PathBuf },
+    /// Prints the plan, the IR or the target code of a case.
+    #[cfg(feature = "codegen")]
+    Dump(offline::Dump),
+    /// Compiles kernels for CUDA or HIP, with no device.
+    #[cfg(feature = "codegen")]
+    Compile(offline::Compile),
+}
+
+fn main() -> Result<ExitCode> {
+    let Cli { lane: options, command } = Cli::parse();
+    let lane = || Lane::open(options);
+    match command {
+        Command::Probe => {
+            let name = lane().map(|lane| lane.name());
+            println!("{}", name.as_ref().map_or_else(|error| format!("{error:#}"), Clone::clone));
+            return Ok(ExitCode::from(u8::from(name.is_err())));
+        }
+        Command::Conform { every, files } => {
+            return Ok(conclude(conform::run(&lane()?, &files, every.get())?));
+        }
+        Command::Trials { count, seed } => {
+            let lane = lane()?;
+            trials::every_path(&lane.hardware, |trial, planned| trial.check(&lane, planned))?;
+            trials::random(&lane.hardware, count, seed, |trial, planned| {
+                trial.check(&lane, planned)
+            })?;
+            println!("every path and {count} random calls are right on {}", lane.name());
+        }
+        Command::Huge => {
+            anyhow::ensure!(huge::check(&lane()?)?, "this device cannot hold the tensor");
+            println!("sums and positions past 2^32 elements are right");
+        }
+        Command::Bench(bench) => {
+            compare::run(&lane()?, &format!("{:?}", options.backend).to_lowercase(), &bench)?
+        }
+        Command::Tune(selection) => tune::run(&lane()?, &selection)?,
+        Command::CubekPeer { input_file } => {
+            cubefold_benches::serve_cubek(&lane()?.client, &input_file)?
+        }
+        #[cfg(feature = "codegen")]
+        Command::Dump(dump) => dump.run()?,
+        #[cfg(feature = "codegen")]
+        Command::Compile(compile) => return Ok(conclude(compile.run(options.backend)?)),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn conclude(tally: Tally) -> ExitCode {
+    println!("{tally}");
+    ExitCode::from(u8::from(tally.failed > 0))
+}

@@ -1,0 +1,113 @@
+//! The commands that need no device.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::{Args, ValueEnum};
+use cubefold_testkit::case::Case;
+use cubefold_testkit::codegen::audit::{self, Audit};
+use cubefold_testkit::codegen::{self, targets};
+use cubefold_testkit::conform::Tally;
+use cubefold_testkit::described::Described;
+use cubefold_testkit::lane::Backend;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Form {
+    Plan,
+    Ir,
+    Wgsl,
+    /// CUDA C++ or HIP C++.
+    Cpp,
+    /// PTX, or the LLVM IR of an AMD kernel.
+    Native,
+    /// NVIDIA's machine code.
+    Sass,
+}
+
+#[derive(Args)]
+pub struct Dump {
+    /// A case file or a benchmark suite.
+    file: PathBuf,
+    /// The id of a case in it.
+    id: String,
+    #[arg(long, default_value = "h100")]
+    device: Described,
+    #[arg(long = "as", default_value = "plan")]
+    form: Form,
+    /// The folder of ptxas and nvdisasm.
+    #[arg(long, required_if_eq("form", "sass"))]
+    cuda_tools: Option<PathBuf>,
+}
+
+impl Dump {
+    pub fn run(&self) -> Result<()> {
+        let cases = Case::load_all(&self.file)?;
+        let case = cases
+            .iter()
+            .find(|case| case.id == self.id)
+            .with_context(|| format!("{} has no case `{}`", self.file.display(), self.id))?;
+        let hardware = self.device.hardware();
+        let plan = case.request()?.plan_new(&hardware, &case.view())?;
+        for pass in &plan.passes {
+            let text = match self.form {
+                Form::Plan => break,
+                Form::Ir => codegen::ir(&plan, pass, &hardware),
+                Form::Wgsl => targets::wgsl(&plan, pass, self.device)?,
+                Form::Cpp => targets::cpp(&plan, pass, self.device)?,
+                Form::Native => targets::native(&plan, pass, self.device)?,
+                Form::Sass => audit::sass(
+                    self.cuda_tools.as_deref().context("--cuda-tools is needed")?,
+                    &plan,
+                    pass,
+                )?,
+            };
+            println!("{text}");
+        }
+        if matches!(self.form, Form::Plan) {
+            println!("{plan}");
+        }
+        Ok(())
+    }
+}
+
+#[derive(Args)]
+pub struct Compile {
+    /// Case files.
+    files: Vec<PathBuf>,
+    /// A benchmark suite, which is compiled whole and whose main loops are checked.
+    #[arg(long)]
+    suite: Option<PathBuf>,
+    /// Takes one case in this many from the files, and one kernel in this many through nvcc.
+    #[arg(long, default_value = "1")]
+    every: NonZeroUsize,
+    /// The folder of ptxas, nvdisasm and nvcc.
+    #[arg(long)]
+    cuda_tools: Option<PathBuf>,
+}
+
+impl Compile {
+    pub fn run(&self, backend: Backend) -> Result<Tally> {
+        let devices: &[_] = match backend {
+            Backend::Cuda => &[Described::H100],
+            Backend::Hip => &[Described::Rdna3, Described::Cdna],
+            other => bail!("{other:?} is tested on a device"),
+        };
+        let mut total = Tally::default();
+        for &device in devices {
+            let mut audit = Audit::new(device, self.cuda_tools.as_deref(), self.every.get());
+            if let Some(suite) = &self.suite {
+                Case::load_all(suite)?.iter().for_each(|case| audit.case(case, true));
+            }
+            for file in &self.files {
+                Case::load_all(file)?
+                    .iter()
+                    .step_by(self.every.get())
+                    .for_each(|case| audit.case(case, false));
+            }
+            total.passed += audit.tally.passed;
+            total.failed += audit.tally.failed;
+        }
+        Ok(total)
+    }
+}

@@ -1,0 +1,149 @@
+//! What the readers read from, and how a read becomes a state.
+
+use cubecl::prelude::*;
+use cubefold_tile::{State, Width, Window, set_width};
+
+use super::{Arrangement, Offsets, POSITION, Port, Reading};
+use crate::op::{self, FoldTable, Index, Indices, Item};
+
+/// Vectors of elements, one slot for each input.
+#[cube]
+pub(crate) trait Feed: CubeType {
+    /// A tile of whole vectors, `step` apart.
+    fn tile(&self, at: &Offsets, step: &Offsets, #[comptime] reading: Reading) -> Sequence<State>;
+
+    /// One vector, whose lanes outside `window` hold anything.
+    fn edge(&self, at: &Offsets, window: Window, #[comptime] reading: Reading) -> State;
+}
+
+/// The ports of a pass.
+#[derive(CubeType)]
+pub(crate) struct PortFeed {
+    pub ports: Sequence<Port>,
+    /// The distance between lanes.
+    pub lanes: Offsets,
+}
+
+#[cube]
+impl Feed for PortFeed {
+    fn tile(&self, at: &Offsets, step: &Offsets, #[comptime] reading: Reading) -> Sequence<State> {
+        let size!(N) = reading.width;
+        let mut by_port = Sequence::<Sequence<State>>::new();
+        #[unroll]
+        for port in 0..self.ports.len() {
+            let port = self.ports.index(port);
+            by_port.push(if comptime!(reading.arrangement == Arrangement::Packed) {
+                // The rows lie end to end, and `step` is the unit stride along them.
+                transpose(&port.read_tile::<N>(at, step, &step.times(reading.width), reading.tile))
+            } else {
+                port.read_tile::<N>(at, &self.lanes, step, reading.tile)
+            });
+        }
+        let mut tile = Sequence::new();
+        #[unroll]
+        for k in 0..reading.tile {
+            let mut inputs = State::empty();
+            #[unroll]
+            for port in 0..by_port.len() {
+                inputs.extend(by_port.index(port).index(k));
+            }
+            tile.push(inputs);
+        }
+        tile
+    }
+
+    fn edge(&self, at: &Offsets, window: Window, #[comptime] reading: Reading) -> State {
+        let size!(N) = reading.width;
+        let mut inputs = State::empty();
+        #[unroll]
+        for port in 0..self.ports.len() {
+            inputs.extend(&self.ports.index(port).read_edge::<N>(
+                at,
+                &self.lanes,
+                window,
+                reading.bounds,
+            ));
+        }
+        inputs
+    }
+}
+
+/// Given rows of `vectors.len()` elements laid end to end, vector `k` of the result holds element
+/// `k` of every row.
+#[cube]
+fn transpose(vectors: &Sequence<State>) -> Sequence<State> {
+    let len = vectors.len().comptime();
+    let width = vectors.index(0usize).width().comptime();
+    let mut columns = Sequence::new();
+    if comptime!(len % 2 == 1) {
+        #[unroll]
+        for k in 0..len {
+            columns.push(State::pick(vectors, k, len, width));
+        }
+    } else {
+        // Splitting even from odd elements is one two-source shuffle for each vector.
+        let mut evens = Sequence::new();
+        let mut odds = Sequence::new();
+        #[unroll]
+        for k in 0..comptime!(len / 2) {
+            let pair = seq![
+                vectors.index(comptime!(2 * k)).clone(),
+                vectors.index(comptime!(2 * k + 1)).clone()
+            ];
+            evens.push(State::pick(&pair, 0usize, 2usize, width));
+            odds.push(State::pick(&pair, 1usize, 2usize, width));
+        }
+        let evens = transpose(&evens);
+        let odds = transpose(&odds);
+        #[unroll]
+        for k in 0..comptime!(len / 2) {
+            columns.push(evens.index(k).clone());
+            columns.push(odds.index(k).clone());
+        }
+    }
+    columns
+}
+
+/// `lane_positions` holds how far each lane's position lies past that of `at`.
+#[cube]
+fn item(inputs: &State, at: &Offsets, lane_positions: Indices) -> Item {
+    set_width(inputs.width());
+    let index = Indices::new(Index::cast_from(at.of(POSITION))) + lane_positions;
+    Item { inputs: inputs.clone(), index }
+}
+
+/// `state` with a tile of whole vectors. Nothing here checks a bound.
+#[cube]
+pub(crate) fn absorb_tile<F: Feed>(
+    state: &State,
+    feed: &F,
+    at: &Offsets,
+    step: &Offsets,
+    lane_positions: Indices,
+    #[comptime] table: FoldTable,
+    #[comptime] reading: Reading,
+) -> State {
+    let vectors = feed.tile(at, step, reading);
+    let mut tile = Sequence::new();
+    #[unroll]
+    for k in 0..reading.tile {
+        tile.push(item(vectors.index(k), &at.step(step, k), lane_positions));
+    }
+    op::absorb(table, state, &tile)
+}
+
+/// `state` with the lanes of one vector that are in `window`.
+#[cube]
+pub(crate) fn absorb_edge<F: Feed>(
+    state: &State,
+    feed: &F,
+    at: &Offsets,
+    window: Window,
+    lane_positions: Indices,
+    #[comptime] table: FoldTable,
+    #[comptime] reading: Reading,
+) -> State {
+    let lifted = op::lift(table, &item(&feed.edge(at, window, reading), at, lane_positions));
+    let identity = State::identity(table.combiner, reading.width);
+    state.combine(&lifted.or_else(window.mask::<Width>(), &identity), table.combiner)
+}

@@ -1,0 +1,189 @@
+//! The perpendicular reader: vectors run along a kept axis, one cell in each lane.
+
+use cubecl::prelude::*;
+use cubefold_tile::{Bank, Space, State, Width, Window, int, lanes, set_width};
+
+use super::feed::{Feed, absorb_edge, absorb_tile};
+use super::walk::turns;
+use super::{Arrangement, Blueprint, Offsets, Reading, Run, Task, Walk};
+use crate::op::{Index, Indices};
+
+/// One member's share of a block of columns: its rows, taken a tile at a time.
+#[derive(CubeType, Clone, Debug)]
+pub struct Columns {
+    /// The number of tiles; the last may have fewer rows.
+    pub tiles: usize,
+    /// The vectors across the block; the last may have fewer cells.
+    pub vectors: usize,
+    /// The distance between this member's rows.
+    pub step: Offsets,
+    /// The distance between the vectors across the block.
+    pub vector_strides: Offsets,
+    rows: usize,
+    cells: usize,
+    /// Which of this member's rows is the short last one of a flat pass, if any is.
+    short_row: usize,
+    short_cells: usize,
+    #[cube(comptime)]
+    reading: Reading,
+}
+
+#[cube]
+impl Columns {
+    /// This member's share of `task`.
+    pub fn new(walk: &Walk, task: &Task, #[comptime] reading: Reading) -> Columns {
+        let rows = turns(task.span_len, task.way, reading.span_ways);
+        let after = task.span_start + task.way + int::mul::<usize>(rows, reading.span_ways);
+        let has_last = after + 1 == walk.span.len + reading.span_ways;
+        let last_cells = int::excess::<usize>(walk.flat.last_len, task.first_cell);
+        Columns {
+            tiles: int::div_ceil::<usize>(rows, reading.tile),
+            vectors: int::div_ceil::<usize>(task.cells, reading.width),
+            step: walk.span.strides.times(reading.span_ways),
+            vector_strides: walk.cells.strides.times(reading.width),
+            rows,
+            cells: task.cells,
+            short_row: select(has_last, int::excess::<usize>(rows, 1usize), rows),
+            short_cells: int::min::<usize>(last_cells, task.cells),
+            reading,
+        }
+    }
+
+    fn cells_in(&self, row: usize) -> usize {
+        if comptime!(self.reading.arrangement == Arrangement::Flat) {
+            select(row == self.short_row, self.short_cells, self.cells)
+        } else {
+            self.cells
+        }
+    }
+
+    /// The rows `first..end` of `tile`.
+    pub fn rows_of(&self, tile: usize) -> Run {
+        let len = comptime!(self.reading.tile);
+        let first = int::mul::<usize>(tile, len);
+        Run { first, end: int::min::<usize>(first + len, self.rows) }
+    }
+
+    /// How many leading vectors are whole in every row of a full tile; none in a short one.
+    pub fn whole_vectors(&self, rows: &Run) -> usize {
+        let reading = comptime!(self.reading);
+        let whole = int::div::<usize>(self.cells_in(rows.end - 1), reading.width);
+        select(rows.end - rows.first == reading.tile, whole, 0usize)
+    }
+
+    /// The lanes of `vector` that are in range in `row`.
+    pub fn window(&self, row: usize, vector: usize) -> Window {
+        let first = int::mul::<usize>(vector, comptime!(self.reading.width));
+        Window::leading(int::excess::<usize>(self.cells_in(row), first))
+    }
+
+    /// Where `vector` of `row` starts, given where this member's first row does.
+    pub fn place(&self, first_row: &Offsets, row: usize, vector: usize) -> Offsets {
+        first_row.step(&self.step, row).step(&self.vector_strides, vector)
+    }
+}
+
+/// How far the position of `cell` of a wide row lies past the row's own.
+#[cube]
+fn flat_positions(
+    walk: &Walk,
+    task: &Task,
+    columns: &Columns,
+    #[comptime] blueprint: Blueprint,
+) -> Bank {
+    let width = blueprint.reading.width;
+    set_width(width);
+    let zero = State::of(Indices::new(Index::from_int(0)));
+    let flat = comptime!(blueprint.reading.arrangement == Arrangement::Flat);
+    let mut positions =
+        Bank::new(&zero, comptime!(if flat { blueprint.strip } else { 1 }), Space::Unit);
+    positions.set(0usize, &zero);
+    if flat {
+        let period = Indices::new(Index::cast_from(walk.flat.period));
+        let stride = Indices::new(Index::cast_from(walk.flat.position_stride));
+        for vector in 0..columns.vectors {
+            let first = Indices::new(Index::cast_from(task.first_cell + vector * width));
+            positions.set(
+                vector,
+                &State::of((first + lanes::numbered::<Index, Width>()) / period * stride),
+            );
+        }
+    }
+    positions
+}
+
+/// Folds this member's rows onto `totals`, which holds a state for each vector of the block.
+#[cube]
+pub(crate) fn fold_columns<F: Feed>(
+    totals: &mut Bank,
+    feed: &F,
+    walk: &Walk,
+    task: &Task,
+    columns: &Columns,
+    #[comptime] blueprint: Blueprint,
+) {
+    let table = blueprint.table;
+    let reading = blueprint.reading;
+    let identity = State::identity(table.combiner, reading.width);
+    let positions = flat_positions(walk, task, columns, blueprint);
+    // An op that rounds folds each run apart, so that no chain of additions grows long.
+    let apart = comptime!(reading.run.is_some());
+    let mut states =
+        if apart { Bank::new(&identity, blueprint.strip, Space::Unit) } else { totals.clone() };
+    let origin = task.origin.step(&walk.span.strides, task.way);
+
+    for turn in 0..task.lines {
+        let first_row = walk.line(&origin, task, turn, reading);
+        for number in 0..Run::count(columns.tiles, reading) {
+            if apart {
+                for vector in 0..columns.vectors {
+                    states.set(vector, &identity);
+                }
+            }
+            let run = Run::new(number, columns.tiles, reading);
+            for tile in run.first..run.end {
+                let rows = columns.rows_of(tile);
+                let whole = columns.whole_vectors(&rows);
+                for vector in 0..whole {
+                    let at = columns.place(&first_row, rows.first, vector);
+                    let lanes = positions.get(vector).get::<Index, Width>(0usize);
+                    let next = absorb_tile::<F>(
+                        &states.get(vector),
+                        feed,
+                        &at,
+                        &columns.step,
+                        lanes,
+                        table,
+                        reading,
+                    );
+                    states.set(vector, &next);
+                }
+                for vector in whole..columns.vectors {
+                    let lanes = positions.get(vector).get::<Index, Width>(0usize);
+                    let mut state = identity.clone();
+                    for row in rows.first..rows.end {
+                        let at = columns.place(&first_row, row, vector);
+                        let next = absorb_edge::<F>(
+                            &state,
+                            feed,
+                            &at,
+                            columns.window(row, vector),
+                            lanes,
+                            table,
+                            reading,
+                        );
+                        state.assign(&next);
+                    }
+                    let next = states.get(vector).combine(&state, table.combiner);
+                    states.set(vector, &next);
+                }
+            }
+            if apart {
+                for vector in 0..columns.vectors {
+                    let next = totals.get(vector).combine(&states.get(vector), table.combiner);
+                    totals.set(vector, &next);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! One tensor, or one slot of the states between passes, as a kernel sees it.
+
+use cubecl::prelude::*;
+use cubefold_tile::{Bounds, MaskedView, State, Window, int, set_type};
+
+use super::Offsets;
+use super::convert::{Stored, narrow, widen};
+use crate::dtype;
+
+/// How a port is bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PortSpec {
+    /// The element type.
+    pub dtype: ElemType,
+    /// The operand whose offsets it follows.
+    pub operand: usize,
+    /// Its place among the slots that share a buffer.
+    pub layer: usize,
+    /// The binding that has it as scalars, if any access is to a single element.
+    pub scalars: Option<usize>,
+    /// The binding that has it as vectors, if the planner proved them aligned.
+    pub vectors: Option<usize>,
+}
+
+/// A buffer whose element type is known only when the kernel is built.
+pub type Buffer = Box<[Stored]>;
+
+/// A tensor in a kernel.
+#[derive(CubeType, Clone)]
+#[expand(derive(Clone))]
+pub struct Port {
+    scalars: Buffer,
+    vectors: Buffer,
+    base: usize,
+    #[cube(comptime)]
+    spec: PortSpec,
+}
+
+#[cube]
+fn typed<T: CubePrimitive>(buffer: &Buffer) -> Box<[T]> {
+    intrinsic!(|_scope| buffer.expand.into())
+}
+
+#[cube]
+impl Port {
+    /// The port that `spec` picks from `buffers`; the layers of a buffer are `pitch` apart.
+    pub fn new(buffers: &Sequence<Buffer>, pitch: usize, #[comptime] spec: PortSpec) -> Port {
+        let scalars = comptime!(spec.scalars.or(spec.vectors).expect("a port has a binding"));
+        Port {
+            scalars: typed::<Stored>(buffers.index(scalars)),
+            vectors: typed::<Stored>(buffers.index(comptime!(spec.vectors.unwrap_or(scalars)))),
+            base: int::mul::<usize>(pitch, spec.layer),
+            spec,
+        }
+    }
+
+    fn view(&self, at: &Offsets, lanes: &Offsets, window: Window) -> MaskedView {
+        let operand = comptime!(self.spec.operand);
+        set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+        MaskedView {
+            offset: int::add::<usize>(self.base, at.of(operand)),
+            stride: lanes.of(operand),
+            window,
+        }
+    }
+
+    /// `count` whole vectors, `step` apart.
+    pub(crate) fn read_tile<N: Size>(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        step: &Offsets,
+        #[comptime] count: usize,
+    ) -> Sequence<State> {
+        let width = N::value().comptime();
+        let first = self.view(at, lanes, Window::leading(width));
+        let step = step.of(comptime!(self.spec.operand));
+        let vectors = typed::<Vector<Stored, N>>(&self.vectors);
+        let first_vector = int::div::<usize>(first.offset, width);
+        let vector_step = int::div::<usize>(step, width);
+        let mut tile = Sequence::new();
+        #[unroll]
+        for k in 0..count {
+            let stored = if comptime!(self.spec.vectors.is_some()) {
+                vectors[int::add::<usize>(first_vector, int::mul::<usize>(vector_step, k))]
+            } else {
+                let offset = int::add::<usize>(first.offset, int::mul::<usize>(step, k));
+                let view = MaskedView { offset, stride: first.stride, window: first.window };
+                view.read_all::<Stored, N>(&self.scalars[..])
+            };
+            tile.push(widen::<N>(stored, comptime!(self.spec.dtype)));
+        }
+        tile
+    }
+
+    /// One vector, whose lanes outside `window` hold anything.
+    pub(crate) fn read_edge<N: Size>(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        window: Window,
+        #[comptime] bounds: Bounds,
+    ) -> State {
+        let width = N::value().comptime();
+        let view = self.view(at, lanes, window);
+        let stride = int::as_constant::<usize>(view.stride).comptime();
+        let fill = Vector::<Stored, N>::new(Stored::from_int(0));
+        let vectors = typed::<Vector<Stored, N>>(&self.vectors);
+        let stored = if comptime!(self.spec.scalars.is_none()) {
+            let mut stored = fill;
+            if window.covers(width) {
+                stored = vectors[view.offset / width];
+            }
+            stored
+        } else if comptime!(self.spec.vectors.is_some() && stride == Some(1)) {
+            if view.is_loadable(self.scalars.len(), width, bounds) {
+                vectors[view.offset / width]
+            } else {
+                view.read_each::<Stored, N>(&self.scalars[..], fill)
+            }
+        } else {
+            view.read::<Stored, N>(&self.scalars[..], fill, bounds)
+        };
+        widen::<N>(stored, comptime!(self.spec.dtype))
+    }
+
+    /// Writes slot `slot` of `state` to the cells in `window`, by atomic add if `atomic`.
+    pub(crate) fn write<N: Size>(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        window: Window,
+        state: &State,
+        #[comptime] slot: usize,
+        #[comptime] atomic: bool,
+    ) {
+        let width = N::value().comptime();
+        let view = self.view(at, lanes, window);
+        let value = narrow::<N>(state, slot, comptime!(self.spec.dtype));
+        if atomic {
+            let atomics = typed::<Atomic<Stored>>(&self.scalars);
+            view.add::<Stored, N>(&atomics[..], value);
+        } else if comptime!(self.spec.scalars.is_none()) {
+            let mut vectors = typed::<Vector<Stored, N>>(&self.vectors);
+            if window.covers(width) {
+                vectors[view.offset / width] = value;
+            }
+        } else {
+            let mut scalars = typed::<Stored>(&self.scalars);
+            view.write::<Stored, N>(&mut scalars[..], value);
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The run-time geometry of a pass, and the share of it that falls to a team.
+
+use cubecl::prelude::*;
+use cubefold_tile::{CubeLayout, int, team_of};
+
+use super::{Axis, Offsets, Reading};
+
+/// How the work is cut into tasks. A task is one block of cells and one part of their elements.
+#[derive(CubeType, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cuts {
+    /// The blocks along the cell axis.
+    pub blocks: usize,
+    /// The cells in a block.
+    pub block_len: usize,
+    /// The parts of each cell in this launch.
+    pub parts: usize,
+    /// The first of them, when launches take turns.
+    pub first_part: usize,
+    /// The pieces that the span is cut into.
+    pub span_parts: usize,
+    /// The elements in a piece.
+    pub span_part_len: usize,
+    /// The lines: the product of the outer reduced axes.
+    pub lines: usize,
+    /// The lines in a part.
+    pub line_part_len: usize,
+    /// The tasks in this launch.
+    pub tasks: usize,
+    /// The consecutive tasks of one team.
+    pub tasks_per_team: usize,
+}
+
+/// How narrow rows were joined into wide ones, for [`Arrangement::Flat`](super::Arrangement).
+#[derive(CubeType, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Flattening {
+    /// The cells in a narrow row.
+    pub period: usize,
+    /// How far the position advances with each narrow row.
+    pub position_stride: usize,
+    /// The cells in the last wide row.
+    pub last_len: usize,
+}
+
+/// The axes of a pass, after they were sorted and merged.
+#[derive(CubeType, Clone, Debug, PartialEq, Eq)]
+pub struct Walk {
+    /// Where the tensors start.
+    pub origin: Offsets,
+    /// The kept axis that blocks run along.
+    pub cells: Axis,
+    /// The other kept axes.
+    pub batches: Sequence<Axis>,
+    /// The reduced axis that tiles run along.
+    pub span: Axis,
+    /// The other reduced axes.
+    pub lines: Sequence<Axis>,
+    /// The distance between the results of consecutive parts.
+    pub part_strides: Offsets,
+    /// How the work is cut.
+    pub cuts: Cuts,
+    /// How rows were joined, if they were.
+    pub flat: Flattening,
+    /// The elements in each cell of the whole reduction.
+    pub count: usize,
+}
+
+/// One member's view of a task. An idle one has no cells and no elements.
+#[derive(CubeType, Clone, Debug)]
+pub struct Task {
+    /// The first cell, at the start of the task's piece of the span.
+    pub origin: Offsets,
+    /// Where the block starts along the cell axis.
+    pub first_cell: usize,
+    /// The cells in the block.
+    pub cells: usize,
+    /// Where the piece starts along the span.
+    pub span_start: usize,
+    /// The elements in the piece.
+    pub span_len: usize,
+    /// This member's turn among those that divide the span.
+    pub way: usize,
+    /// This member's first line.
+    pub first_line: usize,
+    /// This member's number of lines.
+    pub lines: usize,
+}
+
+#[cube]
+impl Walk {
+    /// The number of the `turn`-th task of the team of `unit` in `cube`.
+    pub fn task_number(
+        &self,
+        cube: usize,
+        unit: usize,
+        turn: usize,
+        #[comptime] layout: CubeLayout,
+    ) -> usize {
+        let team = int::add::<usize>(
+            int::mul::<usize>(cube, comptime!(layout.teams())),
+            team_of(unit, layout.team),
+        );
+        int::add::<usize>(int::mul::<usize>(team, self.cuts.tasks_per_team), turn)
+    }
+
+    /// The share of task `number` that falls to `member`. Numbers past the last are idle.
+    pub fn locate(&self, number: usize, member: usize, #[comptime] reading: Reading) -> Task {
+        let cuts = &self.cuts;
+        let clamped = int::min::<usize>(number, cuts.tasks - 1);
+        let first_cell = int::mul::<usize>(int::rem::<usize>(clamped, cuts.blocks), cuts.block_len);
+        let outer = int::div::<usize>(clamped, cuts.blocks);
+        let part = int::add::<usize>(int::rem::<usize>(outer, cuts.parts), cuts.first_part);
+        let live = number < cuts.tasks && first_cell < self.cells.len;
+
+        let span_start =
+            int::mul::<usize>(int::rem::<usize>(part, cuts.span_parts), cuts.span_part_len);
+        let span_len =
+            int::min::<usize>(int::sub::<usize>(self.span.len, span_start), cuts.span_part_len);
+        let cells =
+            int::min::<usize>(int::excess::<usize>(self.cells.len, first_cell), cuts.block_len);
+
+        let line_way =
+            int::rem::<usize>(int::div::<usize>(member, reading.span_ways), reading.line_ways);
+        let line_start = if self.lines.len() == 0 {
+            0usize.runtime()
+        } else {
+            int::mul::<usize>(int::div::<usize>(part, cuts.span_parts), cuts.line_part_len)
+        };
+        let lines =
+            int::min::<usize>(int::sub::<usize>(cuts.lines, line_start), cuts.line_part_len);
+
+        let origin = self
+            .origin
+            .seek(&self.batches, int::div::<usize>(outer, cuts.parts), 0usize)
+            .step(&self.cells.strides, first_cell)
+            .step(&self.span.strides, span_start)
+            .step(&self.part_strides, part);
+        Task {
+            origin,
+            first_cell,
+            cells: select(live, cells, 0usize),
+            span_start,
+            span_len: select(live, span_len, 0usize),
+            way: int::rem::<usize>(member, reading.span_ways),
+            first_line: int::add::<usize>(line_start, line_way),
+            lines: turns(lines, line_way, reading.line_ways),
+        }
+    }
+
+    /// Where the `turn`-th line of `task` starts, for the cell at `origin`.
+    pub fn line(
+        &self,
+        origin: &Offsets,
+        task: &Task,
+        turn: usize,
+        #[comptime] reading: Reading,
+    ) -> Offsets {
+        let line = int::add::<usize>(task.first_line, int::mul::<usize>(turn, reading.line_ways));
+        origin.seek(&self.lines, line, 0usize)
+    }
+}
+
+/// How many of `first, first + ways, ...` lie below `end`.
+#[cube]
+pub(crate) fn turns(end: usize, first: usize, #[comptime] ways: usize) -> usize {
+    int::div_ceil::<usize>(int::excess::<usize>(end, first), ways)
+}
+
+/// The tiles `first..end` of one run.
+#[derive(CubeType, Clone, Copy, Debug)]
+pub struct Run {
+    /// The first tile.
+    pub first: usize,
+    /// One past the last.
+    pub end: usize,
+}
+
+#[cube]
+impl Run {
+    /// How many runs `tiles` tiles make.
+    pub fn count(tiles: usize, #[comptime] reading: Reading) -> usize {
+        if comptime!(reading.run.is_some()) {
+            int::div_ceil::<usize>(tiles, comptime!(reading.run.unwrap()))
+        } else {
+            1usize.runtime()
+        }
+    }
+
+    /// Run `number` of them.
+    pub fn new(number: usize, tiles: usize, #[comptime] reading: Reading) -> Run {
+        if comptime!(reading.run.is_some()) {
+            let len = comptime!(reading.run.unwrap());
+            let first = int::mul::<usize>(number, len);
+            Run { first, end: int::min::<usize>(first + len, tiles) }
+        } else {
+            Run { first: 0usize, end: tiles }
+        }
+    }
+}

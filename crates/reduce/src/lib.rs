@@ -1,0 +1,16 @@
+//! The reduction engine of cubefold: ops, readers, writers, one pipeline and a pure planner.
+//!
+//! This crate neither allocates device memory nor launches; `cubefold-kernels` does both.
+//!
+//! - [`op`] is what an op implements, and [`ops`] holds the built-in ones.
+//! - [`plan`] turns a problem and a description of a device into passes.
+//! - [`engine`] is the `#[cube]` code that carries out a pass.
+
+pub mod dtype;
+pub mod engine;
+mod error;
+pub mod op;
+pub mod ops;
+pub mod plan;
+
+pub use error::{Error, Operand, Result};

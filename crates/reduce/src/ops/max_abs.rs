@@ -1,0 +1,33 @@
+use crate::op::prelude::*;
+
+/// `max(|x|)`. NaN wins, and no elements is an error.
+///
+/// Signed integers give the unsigned type of their width, which holds `|MIN|`.
+#[derive(Clone, Copy, Debug)]
+pub struct MaxAbs;
+
+impl Op for MaxAbs {
+    type Outputs = One;
+
+    fn signature(&self, types: &Types) -> Result<Signature> {
+        let types = Types { input: dtype::unsigned(types.input), ..*types };
+        Ok(Signature::selection("max_abs", &types).resumable())
+    }
+}
+
+#[cube]
+impl MonoidFold for MaxAbs {
+    const MONOID: Monoid = Monoid::Max;
+
+    fn map(item: &Item) -> Lanes {
+        let x = item.raw();
+        let dtype = elem_type_of::<Input>().comptime();
+        let zero = Vector::new(Input::from_int(0));
+        if comptime!(dtype.is_float()) {
+            // Clearing the sign bit keeps subnormals, which a float `abs` may flush.
+            Lanes::reinterpret(order::magnitude::<Acc, Key, Width>(item.value()))
+        } else {
+            Lanes::cast_from(select_many(x.less_than(&zero), zero - x, x))
+        }
+    }
+}

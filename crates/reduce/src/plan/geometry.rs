@@ -1,0 +1,167 @@
+//! The axes of a problem, with those of length 1 dropped, sorted by stride and merged.
+
+use smallvec::SmallVec;
+
+use super::problem::Partition;
+use super::{MAX_INPUTS, MAX_OUTPUTS, Problem, View};
+
+/// One number for each operand: an offset or a stride.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct PerOperand {
+    pub position: usize,
+    pub inputs: [usize; MAX_INPUTS],
+    pub outputs: [usize; MAX_OUTPUTS],
+}
+
+impl PerOperand {
+    pub fn times(self, factor: usize) -> Self {
+        Self {
+            position: self.position.saturating_mul(factor),
+            inputs: self.inputs.map(|stride| stride.saturating_mul(factor)),
+            outputs: self.outputs.map(|stride| stride.saturating_mul(factor)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Dim {
+    pub len: usize,
+    pub strides: PerOperand,
+}
+
+impl Dim {
+    /// An axis that adds nothing.
+    pub fn single() -> Self {
+        Self { len: 1, strides: PerOperand::default() }
+    }
+}
+
+pub(super) type Dims = SmallVec<[Dim; 3]>;
+
+/// The kept and the reduced axes, the fastest first. Neither list is empty.
+#[derive(Clone, Debug)]
+pub(super) struct Geometry {
+    pub origin: PerOperand,
+    pub kept: Dims,
+    pub reduced: Dims,
+    /// The input with the most memory behind it, whose layout decides.
+    pub lead: usize,
+}
+
+impl Geometry {
+    pub fn of(problem: &Problem, shape: &Partition, outputs: &[View], positions: bool) -> Self {
+        let mut origin = PerOperand::default();
+        for (offset, view) in origin.outputs.iter_mut().zip(outputs) {
+            *offset = view.offset;
+        }
+        let (mut kept, mut reduced) = (Dims::new(), Dims::new());
+        let (mut position, mut output_axis) = (usize::from(positions), outputs[0].shape.len());
+        for (from_end, (&len, &is_reduced)) in
+            shape.lens.iter().zip(&shape.reduced).rev().enumerate()
+        {
+            output_axis -= usize::from(!(is_reduced && problem.drop_axes));
+            if len == 1 || is_reduced && shape.count == 0 {
+                continue;
+            }
+            let mut strides = PerOperand::default();
+            for (stride, view) in strides.inputs.iter_mut().zip(problem.inputs) {
+                let axis = view.shape.len().checked_sub(from_end + 1);
+                *stride =
+                    axis.filter(|&axis| view.shape[axis] > 1).map_or(0, |axis| view.strides[axis]);
+            }
+            if is_reduced {
+                strides.position = position;
+                position *= len;
+                reduced.push(Dim { len, strides });
+            } else {
+                for (stride, view) in strides.outputs.iter_mut().zip(outputs) {
+                    *stride = view.strides[output_axis];
+                }
+                kept.push(Dim { len, strides });
+            }
+        }
+        for (offset, view) in origin.inputs.iter_mut().zip(problem.inputs) {
+            *offset = view.offset;
+        }
+        let reach = |&at: &usize| {
+            std::cmp::Reverse(
+                problem.inputs[at].end().saturating_sub(problem.inputs[at].offset as u128),
+            )
+        };
+        let lead = (0..problem.inputs.len()).min_by_key(reach).unwrap_or(0);
+        let geometry = Self::normalised(origin, kept, reduced, lead);
+        if shape.count == 0 { geometry.without_elements() } else { geometry }
+    }
+
+    pub fn normalised(origin: PerOperand, kept: Dims, reduced: Dims, lead: usize) -> Self {
+        Self { origin, kept: normalise(kept, lead), reduced: normalise(reduced, lead), lead }
+    }
+
+    /// The same cells, with nothing to read.
+    pub fn without_elements(&self) -> Self {
+        let blind = |numbers| PerOperand { inputs: Default::default(), ..numbers };
+        let kept =
+            self.kept.iter().map(|dim| Dim { strides: blind(dim.strides), ..*dim }).collect();
+        Self::normalised(
+            blind(self.origin),
+            kept,
+            Dims::from_elem(Dim { len: 0, ..Dim::single() }, 1),
+            0,
+        )
+    }
+
+    /// The stride of `dim` in the lead input.
+    pub fn stride(&self, dim: &Dim) -> usize {
+        dim.strides.inputs[self.lead]
+    }
+
+    /// The kept axis that blocks run along.
+    pub fn cell_axis(&self) -> &Dim {
+        &self.kept[0]
+    }
+
+    /// The reduced axis that tiles run along.
+    pub fn span(&self) -> &Dim {
+        &self.reduced[0]
+    }
+
+    pub fn batches(&self) -> usize {
+        self.kept[1..].iter().map(|dim| dim.len).product()
+    }
+
+    pub fn lines(&self) -> usize {
+        self.reduced[1..].iter().map(|dim| dim.len).product()
+    }
+
+    pub fn cells(&self) -> usize {
+        self.cell_axis().len * self.batches()
+    }
+
+    /// The elements in each cell.
+    pub fn count(&self) -> usize {
+        self.span().len * self.lines()
+    }
+
+    pub fn dims(&self) -> impl Iterator<Item = &Dim> {
+        self.kept.iter().chain(&self.reduced)
+    }
+}
+
+fn normalise(mut dims: Dims, lead: usize) -> Dims {
+    dims.retain(|dim| dim.len != 1);
+    // Wrapping puts a broadcast axis last: it gains nothing from being near the lanes.
+    dims.sort_by_key(|dim| {
+        (dim.strides.inputs[lead].wrapping_sub(1), dim.strides.outputs[0], dim.strides.position)
+    });
+    dims.dedup_by(|outer, inner| {
+        let continues = outer.strides == inner.strides.times(inner.len);
+        if continues {
+            inner.len *= outer.len;
+        }
+        continues
+    });
+    if dims.is_empty() {
+        dims.push(Dim::single());
+    }
+    dims
+}

@@ -1,0 +1,100 @@
+//! What the planner knows about a device.
+
+use cubecl::features::{AtomicUsage, Plane, TypeUsage};
+use cubecl::ir::{AddressType, DeviceProperties, Type};
+use cubefold_tile::Planes;
+
+use crate::dtype::{self, TypeSet};
+
+/// What runs the units.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Processor {
+    /// A unit is a thread with wide vectors, and units share nothing.
+    Cpu {
+        /// The threads that run at once.
+        cores: usize,
+        /// The bytes in a vector register.
+        vector_bytes: usize,
+    },
+    /// Units are many and light.
+    Gpu {
+        /// The multiprocessors, where the device tells.
+        multiprocessors: Option<usize>,
+    },
+}
+
+/// A description of a device. Tests write their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hardware {
+    /// What runs the units.
+    pub processor: Processor,
+    /// What plane operations may assume.
+    pub planes: Planes,
+    /// The most units in a cube.
+    pub max_units: usize,
+    /// The most cubes along x and along y.
+    pub max_cubes: [usize; 2],
+    /// The most bytes of shared memory in a cube.
+    pub max_shared_bytes: usize,
+    /// The most buffers in a launch.
+    pub max_bindings: usize,
+    /// The most lanes in a vector.
+    pub max_width: usize,
+    /// The most bytes in a buffer.
+    pub max_buffer_bytes: usize,
+    /// Whether kernels can use 64-bit addresses.
+    pub wide_addresses: bool,
+    /// The element types that buffers can hold.
+    pub types: TypeSet,
+    /// The element types that have an atomic add.
+    pub atomic_types: TypeSet,
+}
+
+impl Hardware {
+    pub(super) fn cores(&self) -> Option<usize> {
+        match self.processor {
+            Processor::Cpu { cores, .. } => Some(cores),
+            Processor::Gpu { .. } => None,
+        }
+    }
+
+    pub(super) fn is_cpu(&self) -> bool {
+        self.cores().is_some()
+    }
+}
+
+impl From<&DeviceProperties> for Hardware {
+    fn from(properties: &DeviceProperties) -> Self {
+        let DeviceProperties { hardware, features, memory, .. } = properties;
+        let processor = match hardware.num_cpu_cores {
+            Some(cores) => Processor::Cpu {
+                cores: cores as usize,
+                vector_bytes: hardware.load_width as usize / 8,
+            },
+            None => Processor::Gpu {
+                multiprocessors: hardware.num_streaming_multiprocessors.map(|n| n as usize),
+            },
+        };
+        let planes = Planes {
+            size: hardware.plane_size_min as usize,
+            exact: hardware.plane_size_min == hardware.plane_size_max,
+        };
+        let usable = TypeUsage::Buffer | TypeUsage::Conversion;
+        let has = |&ty: &_| features.type_usage(dtype::stored(ty)).is_superset(usable);
+        let adds =
+            |&ty: &_| properties.atomic_type_usage(Type::atomic(ty)).contains(AtomicUsage::Add);
+        Self {
+            processor,
+            planes: if features.plane.contains(Plane::Ops) { planes } else { Planes::NONE },
+            max_units: hardware.max_units_per_cube.min(hardware.max_cube_dim.0) as usize,
+            max_cubes: [hardware.max_cube_count.0 as usize, hardware.max_cube_count.1 as usize],
+            max_shared_bytes: hardware.max_shared_memory_size,
+            max_bindings: hardware.max_bindings as usize,
+            max_width: hardware.max_vector_size,
+            max_buffer_bytes: usize::try_from(memory.max_page_size).unwrap_or(usize::MAX),
+            wide_addresses: features.types.address.contains(&AddressType::U64),
+            types: dtype::ALL.into_iter().filter(has).collect(),
+            atomic_types: dtype::ALL.into_iter().filter(|ty| ty.size() >= 4).filter(adds).collect(),
+        }
+    }
+}

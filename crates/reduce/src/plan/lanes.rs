@@ -1,0 +1,185 @@
+//! Choosing the axis that vectors lie along, and their width.
+
+use super::geometry::{Dim, Geometry};
+use super::passes::Stage;
+use super::strategy::require;
+use super::tuning::{cpu, gpu};
+use super::{Merge, Processor, Sharing};
+use crate::Result;
+use crate::engine::{Arrangement, Flattening, Reader};
+
+/// How vectors lie in a geometry whose first kept and first reduced axis were chosen to suit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Lanes {
+    pub reader: Reader,
+    pub arrangement: Arrangement,
+    pub width: usize,
+    pub tile: usize,
+    pub flat: Flattening,
+}
+
+/// Chooses the lanes, and reorders and reshapes `geometry` for them.
+pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
+    let strategy = &stage.strategy;
+    let (native, tile) = match stage.hardware.processor {
+        Processor::Cpu { vector_bytes, .. } => ((vector_bytes / 4).max(8), cpu::TILE),
+        Processor::Gpu { .. } => {
+            ((gpu::LOAD_BYTES / stage.element_bytes).min(stage.hardware.max_width), gpu::TILE)
+        }
+    };
+    let width = strategy.width.unwrap_or(native);
+    let tile = strategy.tile.unwrap_or(tile);
+    require(
+        width.is_power_of_two() && width <= native,
+        "the width must be a power of two that the device loads at once",
+    )?;
+    require((1..=16).contains(&tile), "a tile has 1 to 16 vectors")?;
+
+    let plain = |reader, width| Lanes {
+        reader,
+        arrangement: Arrangement::Plain,
+        width,
+        tile,
+        flat: Flattening::default(),
+    };
+    if is_packable(stage, geometry, width) {
+        let tile = geometry.span().len;
+        return Ok(Lanes {
+            arrangement: Arrangement::Packed,
+            tile,
+            ..plain(Reader::Perpendicular, width)
+        });
+    }
+    let (reader, axis) = cheapest_axis(stage, geometry, width);
+    if reader == Reader::Parallel {
+        geometry.reduced[..=axis].rotate_right(1);
+        let span = *geometry.span();
+        let width = usable_width(stage, geometry, &span, width);
+        let mut lanes = plain(reader, width);
+        if needs_peeling(stage, geometry, &lanes) {
+            lanes.arrangement = Arrangement::Peeled;
+        }
+        return Ok(lanes);
+    }
+    geometry.kept[..=axis].rotate_right(1);
+    // Tiles fill only along an axis that is long enough.
+    if geometry.span().len < 4 * tile {
+        let longest = (0..geometry.reduced.len()).max_by_key(|&at| geometry.reduced[at].len);
+        geometry.reduced[..=longest.unwrap_or(0)].rotate_right(1);
+    }
+    if let Some(rows) = rows_to_join(stage, geometry, geometry.cell_axis(), width) {
+        let flat = join_rows(geometry, rows);
+        return Ok(Lanes { arrangement: Arrangement::Flat, flat, ..plain(reader, width) });
+    }
+    Ok(plain(reader, usable_width(stage, geometry, geometry.cell_axis(), width)))
+}
+
+/// Whether the cells are short rows that lie end to end in every input.
+fn is_packable(stage: &Stage, geometry: &Geometry, width: usize) -> bool {
+    let (span, cells, strategy) = (geometry.span(), geometry.cell_axis(), &stage.strategy);
+    let longest = if stage.hardware.is_cpu() { cpu::PACKED_LEN } else { gpu::PACKED_LEN };
+    let dense =
+        |input: usize| span.strides.inputs[input] == 1 && cells.strides.inputs[input] == span.len;
+    stage.table.lifts
+        && width > 1
+        && geometry.reduced.len() == 1
+        && (2..=longest).contains(&span.len)
+        && cells.len >= 4 * width
+        && (0..stage.inputs).all(dense)
+        && strategy.reader != Some(Reader::Parallel)
+        && strategy.sharing.is_none_or(|sharing| sharing == Sharing::Unit)
+        && strategy.split.is_none_or(|parts| parts == 1)
+        && strategy.tile.is_none()
+}
+
+/// The reader, and the axis of its list, with the least cost for each element.
+fn cheapest_axis(stage: &Stage, geometry: &Geometry, width: usize) -> (Reader, usize) {
+    let fastest =
+        geometry.dims().map(|dim| geometry.stride(dim)).filter(|&stride| stride > 0).min();
+    let cost = |reader, dim: &Dim| {
+        let stride = geometry.stride(dim);
+        let scattered = fastest.is_some_and(|fastest| stride > fastest);
+        if !stage.hardware.is_cpu() {
+            // Neighbouring units must read neighbouring addresses; nothing else comes close.
+            let unfit = u8::from(scattered || stride == 0) + u8::from(dim.len == 1);
+            return f32::from(unfit);
+        }
+        let load = if stride <= 1 { 1.0 } else { width as f32 * if scattered { 1.0 } else { 0.5 } };
+        let vectors = dim.len.div_ceil(width) as f32;
+        match reader {
+            Reader::Parallel => (vectors * load + cpu::ROW_COST) / dim.len.max(1) as f32,
+            Reader::Perpendicular if rows_to_join(stage, geometry, dim, width).is_some() => {
+                1.0 / width as f32
+            }
+            Reader::Perpendicular => vectors * load / dim.len as f32,
+        }
+    };
+    let candidates =
+        [(Reader::Parallel, &geometry.reduced), (Reader::Perpendicular, &geometry.kept)];
+    let allowed = candidates
+        .into_iter()
+        .filter(|&(reader, _)| stage.strategy.reader.is_none_or(|forced| forced == reader));
+    let costs = allowed.flat_map(|(reader, dims)| {
+        dims.iter().enumerate().map(move |(at, dim)| (cost(reader, dim), reader, at))
+    });
+    let (_, reader, at) =
+        costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("neither list of axes is empty");
+    (reader, at)
+}
+
+/// On a GPU, a vector pays only where it is one load; elsewhere the units side by side do its job.
+fn usable_width(stage: &Stage, geometry: &Geometry, axis: &Dim, width: usize) -> usize {
+    let one_load = stage.table.lifts && geometry.stride(axis) == 1 && axis.len >= width;
+    if stage.hardware.is_cpu() || stage.strategy.width.is_some() || one_load { width } else { 1 }
+}
+
+fn needs_peeling(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> bool {
+    let span = geometry.span();
+    // A CPU loads from any address, so a second edge pays only in a long row.
+    let pays = !stage.hardware.is_cpu() || span.len >= 4 * lanes.tile * lanes.width;
+    stage.table.lifts
+        && stage.inputs == 1
+        && geometry.stride(span) == 1
+        && pays
+        && !starts_aligned(geometry, 0, span, lanes.width)
+}
+
+/// Whether every stretch of `axis` in `input` starts at a multiple of `width`.
+pub(super) fn starts_aligned(geometry: &Geometry, input: usize, axis: &Dim, width: usize) -> bool {
+    let others = geometry.dims().filter(|&dim| !std::ptr::eq(dim, axis));
+    let mut starts =
+        others.map(|dim| dim.strides.inputs[input]).chain([geometry.origin.inputs[input]]);
+    starts.all(|start| start.is_multiple_of(width))
+}
+
+/// How many dense rows of `cells` to read as one, so that whole, aligned vectors cover them.
+fn rows_to_join(stage: &Stage, geometry: &Geometry, cells: &Dim, width: usize) -> Option<usize> {
+    let span = geometry.span();
+    let dense =
+        |input: usize| cells.strides.inputs[input] == 1 && span.strides.inputs[input] == cells.len;
+    let wanted =
+        width * if stage.hardware.is_cpu() { cpu::FLAT_VECTORS } else { gpu::COLUMN_UNITS };
+    let to_align = width >> cells.len.trailing_zeros().min(width.trailing_zeros());
+    let helps = match stage.hardware.is_cpu() {
+        true => cells.len < 4 * width,
+        false => to_align > 1 || cells.len < wanted && !cells.len.is_power_of_two(),
+    };
+    let rows = to_align * (wanted / (to_align * cells.len)).max(1).next_power_of_two();
+    // Joining adds a pass, whose input must be small beside this one's.
+    let long = span.len >= rows * stage.least_part_len();
+    let allowed = stage.table.lifts && stage.strategy.merge == Merge::Scratch && width > 1;
+    (allowed && helps && long && (0..stage.inputs).all(dense)).then_some(rows)
+}
+
+fn join_rows(geometry: &mut Geometry, rows: usize) -> Flattening {
+    let (cells, span) = (&mut geometry.kept[0], &mut geometry.reduced[0]);
+    let last_rows = (span.len - 1) % rows + 1;
+    let flat = Flattening {
+        period: cells.len,
+        position_stride: span.strides.position,
+        last_len: last_rows * cells.len,
+    };
+    cells.len *= rows;
+    *span = Dim { len: span.len.div_ceil(rows), strides: span.strides.times(rows) };
+    flat
+}

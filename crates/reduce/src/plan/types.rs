@@ -1,0 +1,164 @@
+//! Settling and checking the element types of a problem.
+
+use cubecl::ir::ElemType;
+use cubefold_tile::InitFrom;
+use smallvec::SmallVec;
+
+use super::problem::Partition;
+use super::{Hardware, MAX_OUTPUTS, Problem};
+use crate::dtype::{self, F32, F64, I64, U32, U64};
+use crate::error::within;
+use crate::op::{FoldTable, Output, Signature, Types};
+use crate::{Error, Operand, Result};
+
+/// The types that a caller chose; `None` leaves the choice to the op.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TypeChoice {
+    /// The type to accumulate in.
+    pub accumulator: Option<ElemType>,
+    /// The type of value outputs.
+    pub output: Option<ElemType>,
+    /// The type of index and count outputs.
+    pub index: Option<ElemType>,
+}
+
+type Resolved = (Signature, FoldTable, ElemType, SmallVec<[ElemType; 2]>);
+
+/// The op's signature and code, the kernel's index type, and the type of each output.
+pub(super) fn resolve(
+    problem: &Problem,
+    shape: &Partition,
+    hardware: &Hardware,
+) -> Result<Resolved> {
+    let supported = |dtype| match hardware.types.contains(dtype) {
+        true => Ok(()),
+        false => Err(Error::UnsupportedType { dtype }),
+    };
+    let inputs = || problem.inputs.iter().map(|input| input.dtype);
+    let given = problem.outputs.unwrap_or_default();
+    let TypeChoice { accumulator, output, index } = problem.types;
+    let chosen = [accumulator, output, index].into_iter().flatten();
+    inputs()
+        .chain(given.iter().map(|output| output.dtype))
+        .chain(chosen)
+        .try_for_each(supported)?;
+
+    let input = inputs().reduce(common).unwrap_or(F32);
+    let index = if u32::try_from(shape.count).is_ok() { U32 } else { U64 };
+    let output = output.or(given.first().map(|output| output.dtype));
+    // Folding onto a wide output must not narrow what it holds.
+    let resumes = problem.init == InitFrom::Cell;
+    let held = output.filter(|output| resumes && output.size() == 8);
+    let types = Types { input, accumulator: accumulator.or(held), output, index };
+    let (signature, table) = problem.op.describe(&types)?;
+    let op = signature.name;
+
+    check_counts(problem, &signature)?;
+    if resumes && !(signature.resumable && table.combiner.monoid().is_some()) {
+        return Err(Error::NotResumable { op });
+    }
+    let empty = (0..shape.lens.len()).find(|&axis| shape.reduced[axis] && shape.lens[axis] == 0);
+    if let Some(axis) = empty.filter(|_| signature.needs_elements) {
+        return Err(Error::EmptyAxis { op, axis });
+    }
+    if let Some(dtype) =
+        accumulator.filter(|&dtype| dtype != signature.accumulator || dtype.size() < 4)
+    {
+        return Err(Error::AccumulatorType { op, input, dtype });
+    }
+    if let Some(&Output::Wrapping(dtype @ (I64 | U64))) = signature.outputs.first()
+        && !hardware.types.contains(dtype)
+    {
+        return Err(Error::NoWideIntegers { op, dtype });
+    }
+    if let Some(&dtype) = signature.slots.iter().find(|dtype| dtype.size() < 4) {
+        return Err(Error::AccumulatorType { op, input, dtype });
+    }
+
+    let dtypes = (0..signature.outputs.len())
+        .map(|at| output_type(problem, &signature, at, shape.count, index))
+        .collect::<Result<SmallVec<[ElemType; 2]>>>()?;
+    signature.slots.iter().chain(&dtypes).chain([&index]).copied().try_for_each(supported)?;
+    Ok((signature, table, index, dtypes))
+}
+
+/// The type that two inputs are computed in.
+fn common(a: ElemType, b: ElemType) -> ElemType {
+    match (a.is_float(), b.is_float()) {
+        (true, false) => a,
+        (false, true) => b,
+        _ if dtype::holds(a, b) => a,
+        _ if dtype::holds(b, a) => b,
+        (true, true) => {
+            if a.size().max(b.size()) == 8 {
+                F64
+            } else {
+                F32
+            }
+        }
+        (false, false) => I64,
+    }
+}
+
+fn check_counts(problem: &Problem, signature: &Signature) -> Result<()> {
+    let outputs = within("the number of outputs", signature.outputs.len() as u128, MAX_OUTPUTS)?;
+    let counts = [
+        ("inputs", signature.inputs, problem.inputs.len()),
+        ("outputs", outputs, problem.outputs.map_or(outputs, <[_]>::len)),
+    ];
+    match counts.into_iter().find(|(_, expected, got)| expected != got) {
+        Some((what, expected, got)) => {
+            Err(Error::OperandCount { op: signature.name, what, expected, got })
+        }
+        None => Ok(()),
+    }
+}
+
+fn output_type(
+    problem: &Problem,
+    signature: &Signature,
+    at: usize,
+    count: usize,
+    index: ElemType,
+) -> Result<ElemType> {
+    let operand = Operand::Output(at);
+    let output = signature.outputs[at];
+    let (natural, chosen) = match output {
+        Output::Value(natural) | Output::Wrapping(natural) => (natural, problem.types.output),
+        Output::Flag => (U32, problem.types.output),
+        Output::Position | Output::Count => (index, problem.types.index),
+    };
+    let given = problem.outputs.map(|outputs| outputs[at].dtype);
+    if let (Some(chosen), Some(got)) = (chosen, given)
+        && chosen != got
+    {
+        return Err(Error::TypeMismatch { operand, chosen, got });
+    }
+    let dtype = given.or(chosen).unwrap_or(natural);
+    let fits = match output {
+        Output::Value(_) => dtype.is_float() || dtype::holds(dtype, natural),
+        Output::Wrapping(_) => dtype.is_float() || natural.is_int(),
+        Output::Flag => true,
+        Output::Position | Output::Count => dtype.is_int(),
+    };
+    let accumulator = signature.accumulator;
+    let readable = match output {
+        Output::Wrapping(_) if accumulator.is_int() => {
+            dtype.is_int() && dtype.size() <= accumulator.size()
+        }
+        Output::Flag => dtype.is_int() && dtype.size() <= accumulator.size(),
+        _ => dtype::holds(accumulator, dtype),
+    };
+    if !fits || problem.init == InitFrom::Cell && !readable {
+        return Err(Error::OutputType { op: signature.name, operand, dtype, natural });
+    }
+    let greatest = match output {
+        Output::Position => count.saturating_sub(1),
+        Output::Count => count,
+        _ => return Ok(dtype),
+    };
+    if greatest as u64 > dtype::greatest(dtype) {
+        return Err(Error::IndexTooNarrow { dtype, greatest });
+    }
+    Ok(dtype)
+}

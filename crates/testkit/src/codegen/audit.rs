@@ -1,0 +1,101 @@
+//! Compiling the kernels of cases for CUDA and HIP with no device, and checking the result.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use cubecl::prelude::{KernelId, KernelMetadata};
+use cubefold_kernels::Plan;
+use cubefold_reduce::plan::Pass;
+
+use super::sass::{Sass, output_of};
+use super::{kernel, targets};
+use crate::case::Case;
+use crate::conform::Tally;
+use crate::described::Described;
+
+/// Compiles each distinct kernel once.
+pub struct Audit<'a> {
+    device: Described,
+    /// The folder of ptxas, nvdisasm and nvcc, which the H100 needs.
+    tools: Option<&'a Path>,
+    /// One kernel in this many also goes through nvcc, which takes seconds each.
+    nvcc_every: usize,
+    seen: HashSet<KernelId>,
+    pub tally: Tally,
+}
+
+impl<'a> Audit<'a> {
+    pub fn new(device: Described, tools: Option<&'a Path>, nvcc_every: usize) -> Self {
+        Self { device, tools, nvcc_every, seen: HashSet::new(), tally: Tally::default() }
+    }
+
+    /// Compiles the kernels of `case`. A `benchmark` must also have a fast main loop.
+    pub fn case(&mut self, case: &Case, benchmark: bool) {
+        let Some(request) = case.request().ok().filter(|_| case.error.is_none()) else { return };
+        let hardware = self.device.hardware();
+        let outcome =
+            request.plan_new(&hardware, &case.view()).map_err(Into::into).and_then(|plan| {
+                plan.passes.iter().try_for_each(|pass| {
+                    let id = kernel(&plan, pass, &hardware).id();
+                    let timed = benchmark && pass.blueprint.table.lifts;
+                    if self.seen.insert(id) || timed {
+                        self.pass(case, &plan, pass, timed)
+                    } else {
+                        Ok(())
+                    }
+                })
+            });
+        match outcome {
+            Ok(()) => self.tally.passed += 1,
+            Err(error) => {
+                println!("FAIL {} for {:?}: {error:#}", case.id, self.device);
+                self.tally.failed += 1;
+            }
+        }
+    }
+
+    fn pass(&self, case: &Case, plan: &Plan, pass: &Pass, timed: bool) -> Result<()> {
+        let code = targets::native(plan, pass, self.device)?;
+        if self.device != Described::H100 {
+            ensure!(!code.contains("alloca"), "the kernel has a local array");
+            return Ok(());
+        }
+        let tools = self.tools.context("CUDA's tools are needed")?;
+        let sass = Sass::assemble(tools, &code)?;
+        if self.seen.len() % self.nvcc_every == 1 % self.nvcc_every {
+            let dir = tempfile::tempdir()?;
+            std::fs::write(dir.path().join("kernel.cu"), targets::cpp(plan, pass, self.device)?)?;
+            output_of(Command::new(tools.join("nvcc")).current_dir(&dir).args([
+                "-arch=sm_90a",
+                "-cubin",
+                "-w",
+                "kernel.cu",
+            ]))?;
+        }
+        if timed {
+            ensure!(
+                pass.ports.sources[0].vectors.is_some(),
+                "the plan has no vector loads:\n{plan}"
+            );
+            let main = sass.main_loop().context("no loop has a 128-bit load")?;
+            let elements = main.wide_loads * 16 / case.dtype.size();
+            let density = main.instructions as f64 / elements as f64;
+            println!(
+                "{:<22} {:>3} registers, {} loads in flight, {density:.1} instructions per element",
+                case.id, sass.registers, main.in_flight
+            );
+            ensure!(
+                main.in_flight >= 2 && !main.divides,
+                "the main loop waits for each load, or divides: {main:?}"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The SASS of `pass`.
+pub fn sass(tools: &Path, plan: &Plan, pass: &Pass) -> Result<String> {
+    Ok(Sass::assemble(tools, &targets::native(plan, pass, Described::H100)?)?.text)
+}

@@ -1,0 +1,59 @@
+//! Kernels as text, and as code for devices that are not here.
+
+#[cfg(feature = "codegen")]
+pub mod audit;
+mod ir;
+#[cfg(feature = "codegen")]
+mod sass;
+#[cfg(feature = "codegen")]
+pub mod targets;
+
+use std::sync::Arc;
+
+use cubecl::ir::{DeviceIdentity, DeviceProperties, HardwareProperties, MemoryDeviceProperties};
+use cubecl::prelude::{CubeKernel, KernelDefinition};
+use cubecl::profile::TimingMethod;
+use cubefold_kernels::{Hardware, PassKernel, Plan};
+use cubefold_reduce::plan::Pass;
+
+pub use ir::{ir, ir_of};
+
+/// The kernel of `pass`, for a device that is described and need not exist.
+pub fn kernel(plan: &Plan, pass: &Pass, hardware: &Hardware) -> PassKernel {
+    PassKernel::new(plan, pass, Arc::new(properties(hardware)))
+}
+
+fn define(plan: &Plan, pass: &Pass, hardware: &Hardware) -> KernelDefinition {
+    kernel(plan, pass, hardware).define()
+}
+
+/// As much of CubeCL's own description as its compilers read.
+pub fn properties(hardware: &Hardware) -> DeviceProperties {
+    let (units, plane) = (hardware.max_units as u32, hardware.planes.size as u32);
+    let limits = HardwareProperties {
+        load_width: 128,
+        vector_register_count: None,
+        plane_size_min: plane,
+        plane_size_max: plane,
+        max_bindings: hardware.max_bindings as u32,
+        max_shared_memory_size: hardware.max_shared_bytes,
+        max_cube_count: (hardware.max_cubes[0] as u32, hardware.max_cubes[1] as u32, 1),
+        max_units_per_cube: units,
+        max_cube_dim: (units, 1, 1),
+        num_streaming_multiprocessors: None,
+        num_cpu_cores: None,
+        last_level_cache_size: None,
+        num_tensor_cores: None,
+        min_tensor_cores_dim: None,
+        max_vector_size: hardware.max_width,
+        cube_mma_reserved_shared_memory: 0,
+    };
+    let memory = MemoryDeviceProperties::new(hardware.max_buffer_bytes as u64, 256);
+    DeviceProperties::new(
+        Default::default(),
+        memory,
+        limits,
+        TimingMethod::Device,
+        DeviceIdentity::default(),
+    )
+}

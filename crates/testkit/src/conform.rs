@@ -1,0 +1,109 @@
+//! Running case files through the public API.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use cubefold_kernels::Error;
+
+use crate::case::{Case, Expect};
+use crate::lane::Lane;
+use crate::ops::Target;
+use crate::tensor::HostTensor;
+
+/// How many cases ended in each way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub passed: usize,
+    pub failed: usize,
+    pub skipped: usize,
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} passed, {} failed, {} skipped", self.passed, self.failed, self.skipped)
+    }
+}
+
+/// Runs every `stride`-th case of `files`, and prints each failure and each skip.
+pub fn run(lane: &Lane, files: &[PathBuf], stride: usize) -> Result<Tally> {
+    let mut tally = Tally::default();
+    for file in files {
+        for case in Case::load(file)?.into_iter().step_by(stride) {
+            if let Ok(case) = &case
+                && case.request().is_ok()
+                && !lane.hardware.types.contains(case.dtype)
+            {
+                println!("SKIP {}: the device cannot store or compute in {}", case.id, case.dtype);
+                tally.skipped += 1;
+                continue;
+            }
+            match case.and_then(|case| check(lane, &case).context(case.id)) {
+                Ok(()) => tally.passed += 1,
+                Err(error) => {
+                    println!("FAIL {error:#}");
+                    tally.failed += 1;
+                }
+            }
+        }
+    }
+    Ok(tally)
+}
+
+/// Runs one case and compares the outcome.
+pub fn check(lane: &Lane, case: &Case) -> Result<()> {
+    let request = case.request()?;
+    let outcome = request.run(lane, &case.input()?.upload(&lane.client), Target::New);
+    match (&case.expect, &case.error, outcome) {
+        (Some(expect), None, outcome) => {
+            let outputs =
+                outcome?.into_iter().map(|output| HostTensor::download(&lane.client, &output));
+            compare(&outputs.collect::<Result<Vec<_>>>()?, expect)
+        }
+        (None, Some(name), Err(error)) if error_name(&error) == Some(name) => Ok(()),
+        (None, Some(name), Err(error)) => bail!("expected the error {name}, got: {error}"),
+        (None, Some(name), Ok(_)) => bail!("expected the error {name}, got a result"),
+        _ => bail!("a case has either `expect` or `error`"),
+    }
+}
+
+fn error_name(error: &Error) -> Option<&'static str> {
+    Some(match error {
+        Error::AxisOutOfRange { .. } => "axis_out_of_range",
+        Error::DuplicateAxis { .. } => "duplicate_axis",
+        Error::EmptyAxis { .. } => "empty_axis",
+        Error::OutOfBounds { .. } => "out_of_bounds",
+        _ => return None,
+    })
+}
+
+fn compare(outputs: &[HostTensor], expect: &Expect) -> Result<()> {
+    ensure!(
+        outputs.len() == expect.outputs.len(),
+        "got {} outputs, expected {}",
+        outputs.len(),
+        expect.outputs.len()
+    );
+    for (number, (output, wanted)) in outputs.iter().zip(&expect.outputs).enumerate() {
+        let shape = &output.view.shape[..];
+        ensure!(
+            shape == expect.shape,
+            "output {number} has shape {shape:?}, expected {:?}",
+            expect.shape
+        );
+        let len = output.elements().count();
+        ensure!(
+            len == wanted.len(),
+            "output {number} has {len} elements, expected {}",
+            wanted.len()
+        );
+        for (at, (got, &want)) in output.elements().zip(wanted).enumerate() {
+            let tolerance = expect.atol + expect.rtol * want.float().abs();
+            ensure!(
+                got.matches(want, tolerance),
+                "output {number}[{at}] is {got:?}, expected {want:?}"
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,17 @@
+//! Test support for cubefold: the case format, an `f64` reference, the conformance runner, seeded
+//! property tests and a simulation of plans.
+
+pub mod case;
+pub mod codegen;
+pub mod conform;
+pub mod coverage;
+pub mod described;
+pub mod huge;
+pub mod lane;
+pub mod number;
+pub mod ops;
+pub mod reference;
+pub mod simulate;
+pub mod tensor;
+pub mod trial;
+pub mod trials;

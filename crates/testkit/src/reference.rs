@@ -1,0 +1,154 @@
+//! What every op should return, computed plainly in `f64` and `i128`.
+
+use anyhow::{Result, ensure};
+use cubecl::ir::ElemType;
+use cubefold_kernels::dtype::{BF16, F16, F64};
+use cubefold_reduce::plan::View;
+
+use crate::number::Number;
+use crate::ops::Request;
+use crate::tensor::HostTensor;
+
+/// An exact result, and how far a float may be from it before it is rounded to the output type.
+#[derive(Clone, Copy, Debug)]
+pub struct Expected {
+    pub value: Number,
+    pub error: f64,
+}
+
+fn exact(value: Number) -> Expected {
+    Expected { value, error: 0.0 }
+}
+
+fn near(value: f64, error: f64) -> Expected {
+    Expected { value: Number::Float(value), error }
+}
+
+impl Expected {
+    /// Whether `got`, of type `dtype`, is right.
+    pub fn admits(self, got: Number, dtype: ElemType) -> bool {
+        let rounded = self.value.stored_as(dtype);
+        if self.error == 0.0 {
+            return got.matches(rounded, 0.0);
+        }
+        let (relative, least) = match dtype {
+            F16 => (2f64.powi(-11), 2f64.powi(-14)),
+            BF16 => (2f64.powi(-8), f32::MIN_POSITIVE.into()),
+            F64 => (f64::EPSILON, f64::MIN_POSITIVE),
+            _ => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
+        };
+        // Arithmetic may flush subnormals.
+        let tolerance = self.error + relative * self.value.float().abs() + least;
+        got.matches(rounded, 0.0) || got.matches(self.value, tolerance)
+    }
+}
+
+/// A sum whose own error is far below that of the kernels.
+fn accurate_sum(values: impl Iterator<Item = f64>) -> f64 {
+    let (mut sum, mut lost) = (0.0f64, 0.0);
+    for value in values {
+        let next = sum + value;
+        lost += if sum.abs() >= value.abs() { sum - next + value } else { value - next + sum };
+        sum = next;
+    }
+    if sum.is_finite() { sum + lost } else { sum }
+}
+
+/// The first NaN, or else the first element that no other beats.
+fn first_best(elements: &[Number], largest: bool) -> (Expected, Expected) {
+    let beats = |a: Number, b: Number| match (a, b) {
+        (Number::Int(a), Number::Int(b)) => a != b && (a > b) == largest,
+        _ if a.is_nan() || b.is_nan() => !b.is_nan(),
+        _ => a != b && (a.float() > b.float()) == largest,
+    };
+    let at = (0..elements.len())
+        .reduce(|best, at| if beats(elements[at], elements[best]) { at } else { best });
+    let at = at.expect("an op that selects is given elements");
+    (exact(elements[at]), exact(Number::Int(at as i128)))
+}
+
+/// The outputs of `request` for the elements of one cell, which are of type `dtype`.
+pub fn cell(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expected> {
+    // The promised bound on a sum, as a share of the sum of magnitudes.
+    let accuracy = if dtype == F64 { 2e-6 * 2f64.powi(-29) } else { 2e-6 };
+    let floats = || elements.iter().map(|element| element.float());
+    let ints = || elements.iter().map(|element| element.int());
+    let flag = |flag: bool| exact(Number::Int(flag.into()));
+    let count = elements.len() as f64;
+    let sum = || (accurate_sum(floats()), accuracy * floats().map(f64::abs).sum::<f64>());
+    let name = request.name.as_str();
+    let best = || first_best(elements, name.contains("max"));
+    vec![match name {
+        "sum" if dtype.is_int() => exact(Number::Int(ints().sum())),
+        "sum" => near(sum().0, sum().1),
+        "prod" if dtype.is_int() => exact(Number::Int(ints().fold(1, i128::wrapping_mul))),
+        "prod" => {
+            let product: f64 = floats().product();
+            near(product, product.abs() * count * accuracy / 16.0)
+        }
+        "mean" => near(sum().0 / count, sum().1 / count),
+        "min" | "max" => best().0,
+        "argmin" | "argmax" => best().1,
+        "min_with_index" | "max_with_index" => return <[_; 2]>::from(best()).into(),
+        "max_abs" => {
+            let magnitude = |element: &Number| match *element {
+                Number::Int(value) => Number::Int(value.abs()),
+                Number::Float(value) => Number::Float(value.abs()),
+            };
+            first_best(&elements.iter().map(magnitude).collect::<Vec<_>>(), true).0
+        }
+        "any" => flag(floats().any(|value| value != 0.0)),
+        "all" => flag(floats().all(|value| value != 0.0)),
+        _ => panic!("the reference lacks `{name}`"),
+    }]
+}
+
+/// The views of the first element of each cell, and of the elements of the first cell.
+pub fn partition(view: &View, reduced: &[bool]) -> (View, View) {
+    let only = |wanted: bool| {
+        let mut part = view.clone();
+        part.shape
+            .iter_mut()
+            .zip(reduced)
+            .filter(|&(_, &reduced)| reduced != wanted)
+            .for_each(|(len, _)| *len = 1);
+        part
+    };
+    (only(false), View { offset: 0, ..only(true) })
+}
+
+/// Checks `outputs` against the reference. With `onto`, each cell also held that tensor's element.
+pub fn check(
+    request: &Request,
+    input: &HostTensor,
+    onto: Option<&HostTensor>,
+    outputs: &[HostTensor],
+) -> Result<()> {
+    let (cells, within) = partition(&input.view, &request.reduced(input.view.shape.len()));
+    let within: Vec<_> = within.offsets().collect();
+    let mut results: Vec<_> = outputs.iter().map(HostTensor::elements).collect();
+    let mut old = onto.map(HostTensor::elements);
+    let mut elements = Vec::new();
+    for (number, start) in cells.offsets().enumerate() {
+        elements.clear();
+        elements.extend(old.as_mut().and_then(Iterator::next));
+        elements.extend(within.iter().map(|offset| input.get(start + offset)));
+        let expected = cell(request, input.view.dtype, &elements);
+        ensure!(
+            expected.len() == outputs.len(),
+            "got {} outputs, expected {}",
+            outputs.len(),
+            expected.len()
+        );
+        for (at, want) in expected.into_iter().enumerate() {
+            let got = results[at].next();
+            let right = got.is_some_and(|got| want.admits(got, outputs[at].view.dtype));
+            ensure!(right, "output {at}[{number}] is {got:?}, expected {want:?}");
+        }
+    }
+    ensure!(
+        results.iter_mut().all(|result| result.next().is_none()),
+        "an output has too many elements"
+    );
+    Ok(())
+}

@@ -1,0 +1,233 @@
+//! One generated call, checked against the reference.
+
+use anyhow::{Context, Result, ensure};
+use cubecl::ir::ElemType;
+use cubefold_kernels::{Error, Hardware, Plan, Strategy};
+use cubefold_reduce::plan::View;
+use cubefold_tile::InitFrom;
+
+use crate::case::hash;
+use crate::lane::Lane;
+use crate::number::Number;
+use crate::ops::{Args, Request, Target};
+use crate::reference;
+use crate::tensor::HostTensor;
+
+/// How a tensor lies in its buffer.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// For each axis, from the last: a sort key, the padding after it, and a factor on its stride.
+    /// A factor of 0 broadcasts it. Axes beyond the list are dense.
+    pub axes: Vec<(u8, usize, usize)>,
+    pub offset: usize,
+    /// Unused elements after the view.
+    pub slack: usize,
+}
+
+impl Layout {
+    pub fn view(&self, dtype: ElemType, shape: &[usize]) -> View {
+        let mut view = View { offset: self.offset, ..View::dense(dtype, shape) };
+        let given = self.axes.iter().copied().chain(std::iter::repeat((u8::MAX, 0, 1)));
+        let mut axes: Vec<_> = (0..shape.len()).rev().zip(given).collect();
+        axes.sort_by_key(|&(_, (key, ..))| key);
+        let mut stride = 1;
+        for (axis, (_, padding, factor)) in axes {
+            view.strides[axis] = stride * factor;
+            stride = stride * factor.max(1) * shape[axis].max(1) + padding;
+        }
+        view.buffer_len = (view.end() as usize).max(self.offset) + self.slack;
+        view
+    }
+}
+
+/// What the elements are like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Data {
+    Spread,
+    /// Three values, so that ties are everywhere.
+    Ties,
+    /// With rare NaNs, infinities, zeros, subnormals and integer limits.
+    Awkward,
+}
+
+/// Which public call is made.
+#[derive(Clone, Debug)]
+pub enum Call {
+    Run,
+    Into(Layout),
+    Onto(Layout),
+}
+
+/// A call and its data.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub op: &'static str,
+    pub args: Args,
+    pub dtype: ElemType,
+    pub shape: Vec<usize>,
+    pub axes: Vec<isize>,
+    pub drop_axes: bool,
+    pub layout: Layout,
+    pub data: Data,
+    pub seed: u32,
+    pub call: Call,
+    pub strategy: Strategy,
+}
+
+/// The views of a planned trial.
+pub struct Planned {
+    pub request: Request,
+    pub input: View,
+    pub init: InitFrom,
+    pub plan: Plan,
+}
+
+impl Trial {
+    /// A plain `run` on a dense tensor.
+    pub fn dense(op: &'static str, dtype: ElemType, shape: &[usize], axes: &[isize]) -> Self {
+        Self {
+            op,
+            args: Args::default(),
+            dtype,
+            shape: shape.into(),
+            axes: axes.into(),
+            drop_axes: false,
+            layout: Layout::default(),
+            data: Data::Spread,
+            seed: 1,
+            call: Call::Run,
+            strategy: Strategy::default(),
+        }
+    }
+
+    /// Plans it, with no device.
+    pub fn plan(&self, hardware: &Hardware) -> Result<Planned, Error> {
+        let mut request = Request::new(self.op, self.args).expect("trials name known ops");
+        request.axes = Some(self.axes.clone());
+        request.drop_axes = self.drop_axes;
+        let input = self.layout.view(self.dtype, &self.shape);
+        let natural = request.plan_new(hardware, &input)?;
+        request.strategy = self.strategy;
+        let (layout, init) = match &self.call {
+            Call::Run => (None, InitFrom::Identity),
+            Call::Into(layout) => (Some(layout), InitFrom::Identity),
+            Call::Onto(layout) => (Some(layout), InitFrom::Cell),
+        };
+        let outputs = layout.map(|layout| {
+            natural.outputs.iter().map(|it| layout.view(it.dtype, &it.shape)).collect::<Vec<_>>()
+        });
+        let plan = request.plan(hardware, &input, outputs.as_deref(), init)?;
+        Ok(Planned { request, input, init, plan })
+    }
+
+    /// Runs the planned trial on poisoned memory, and checks the results and the gaps between them.
+    pub fn check(&self, lane: &Lane, planned: &Planned) -> Result<()> {
+        let Planned { request, input, init, plan } = planned;
+        let client = &lane.client;
+        let input = self.filled(input, self.seed, |value| value);
+        let before: Vec<_> = plan
+            .outputs
+            .iter()
+            .map(|view| match init {
+                InitFrom::Identity => poisoned(view),
+                InitFrom::Cell => self.filled(view, !self.seed, |value| self.as_result(value)),
+            })
+            .collect();
+        let given: Vec<_> = before.iter().map(|output| output.upload(client)).collect();
+        let target = match self.call {
+            Call::Run => Target::New,
+            Call::Into(_) => Target::Into(&given),
+            Call::Onto(_) => Target::Onto(&given),
+        };
+        let outputs = request.run(lane, &input.upload(client), target)?;
+        let outputs = outputs
+            .iter()
+            .map(|output| HostTensor::download(client, output))
+            .collect::<Result<Vec<_>>>()?;
+        let onto = before.first().filter(|_| *init == InitFrom::Cell);
+        reference::check(request, &input, onto, &outputs).with_context(|| plan.to_string())?;
+
+        for (mut after, mut before) in outputs.into_iter().zip(before) {
+            for offset in before.view.clone().offsets() {
+                after.set(offset, Number::Int(0));
+                before.set(offset, Number::Int(0));
+            }
+            ensure!(after.bytes == before.bytes, "memory outside an output's view changed\n{plan}");
+        }
+        Ok(())
+    }
+
+    /// A tensor with poison between its elements, so that a stray read shows.
+    fn filled(&self, view: &View, seed: u32, map: impl Fn(Number) -> Number) -> HostTensor {
+        let mut tensor = poisoned(view);
+        let count = view.offsets().count();
+        for offset in view.offsets() {
+            tensor.set(offset, map(self.element(view.dtype, hash(offset, seed), count)));
+        }
+        tensor
+    }
+
+    /// A value that the op could have written.
+    fn as_result(&self, value: Number) -> Number {
+        match (self.op, value) {
+            ("any" | "all", _) => Number::Int(value.int() & 1),
+            ("max_abs" | "l1_norm" | "count_nonzero", Number::Float(value)) => {
+                Number::Float(value.abs())
+            }
+            _ => value,
+        }
+    }
+
+    fn element(&self, dtype: ElemType, noise: u32, count: usize) -> Number {
+        // About six in the whole tensor.
+        let rare = (noise >> 8) as usize % count.max(8) < 6;
+        let pick = |values: &[f64]| Number::Float(values[noise as usize % values.len()]);
+        match (self.data, dtype.is_float()) {
+            (Data::Awkward, true) if rare && self.op == "prod" => pick(&[f64::NAN, 0.0, -0.0]),
+            // Products must not depend on where they overflow.
+            (_, true) if self.op == "prod" => {
+                if rare {
+                    pick(&[1.5, 0.75, -1.25])
+                } else {
+                    pick(&[1.0, -1.0])
+                }
+            }
+            (_, false) if self.op == "prod" => pick(&[1.0, 3.0, -1.0, 5.0]),
+            (Data::Awkward, true) if rare => {
+                let tiny = smallest_subnormal(dtype);
+                pick(&[
+                    f64::NAN,
+                    -f64::NAN,
+                    f64::INFINITY,
+                    f64::NEG_INFINITY,
+                    -0.0,
+                    tiny,
+                    -tiny,
+                    2.0 * tiny,
+                ])
+            }
+            (Data::Awkward, true) if self.seed % 2 == 0 => pick(&[0.0, -0.0]),
+            (Data::Awkward, false) if rare => {
+                let half = 1i128 << (dtype.size_bits() - 1);
+                Number::Int([half, half - 1, -1, 0][noise as usize % 4])
+            }
+            (Data::Ties, _) => pick(&[-1.0, 0.0, 2.0]),
+            (_, true) => Number::Float(f64::from(noise) / 2f64.powi(28) - 8.0),
+            (_, false) => Number::Int(i128::from(noise >> 12) - (1 << 19)),
+        }
+    }
+}
+
+fn smallest_subnormal(dtype: ElemType) -> f64 {
+    Number::read(dtype, &1u64.to_le_bytes()).float()
+}
+
+/// NaN for floats, and for integers a value that no trial gives.
+fn poisoned(view: &View) -> HostTensor {
+    let poison = if view.dtype.is_float() {
+        Number::Float(f64::NAN)
+    } else {
+        Number::Int(0x7B7B_7B7B_7B7B_7B7B)
+    };
+    HostTensor::from_fn(view.clone(), |_| poison)
+}

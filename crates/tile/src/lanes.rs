@@ -1,0 +1,54 @@
+//! Building vectors from scalars, and picking their lanes.
+
+use cubecl::ir::dialect::vector::CompositeInsertOp;
+use cubecl::prelude::*;
+
+/// The vector whose lanes are `scalars`, of which there must be `N`.
+#[cube]
+pub fn from_scalars<T: Scalar, N: Size>(scalars: Sequence<T>) -> Vector<T, N> {
+    intrinsic!(|scope| {
+        assert_eq!(scalars.len(), N::__expand_value(scope), "one scalar per lane");
+        let mut scalars = scalars.into_iter();
+        let first = Vector::<T, N>::__expand_new(scope, scalars.next().expect("a lane"));
+        let vector =
+            scalars.zip(1usize..).fold(first.read_value(scope), |vector, (scalar, lane)| {
+                let scalar = scalar.read_value(scope);
+                scope.register_with_result(&CompositeInsertOp::new(
+                    scope.ctx_mut(),
+                    vector,
+                    scalar,
+                    lane,
+                ))
+            });
+        vector.into()
+    })
+}
+
+/// The vector `0, 1, 2, ...`.
+#[cube]
+pub fn numbered<I: Int, N: Size>() -> Vector<I, N> {
+    let mut numbers = Sequence::<I>::new();
+    #[unroll]
+    for lane in 0..N::value() {
+        numbers.push(I::new(comptime!(lane as i64)));
+    }
+    from_scalars::<I, N>(numbers)
+}
+
+/// Lanes `first, first + step, ...` of `vectors` laid end to end: `M` in all.
+#[cube]
+pub fn pick<T: Scalar, N: Size, M: Size>(
+    vectors: &Sequence<Vector<T, N>>,
+    #[comptime] first: usize,
+    #[comptime] step: usize,
+) -> Vector<T, M> {
+    let width = N::value().comptime();
+    let mut picked = Sequence::<T>::new();
+    #[unroll]
+    for lane in 0..M::value() {
+        let at = comptime!(first + lane * step);
+        let vector = vectors[comptime!(at / width)];
+        picked.push(vector.extract(comptime!(at % width)));
+    }
+    from_scalars::<T, M>(picked)
+}
