@@ -172,6 +172,7 @@ fn time_case(
     for _ in 0..ROUNDS {
         std::thread::sleep(PAUSE);
         ours.extend(turn(client, || workload.call())?);
+        std::thread::sleep(PAUSE);
         reads.extend(turn(client, || {
             floor.read(client, &workload.buffer());
             Ok(())

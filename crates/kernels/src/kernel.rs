@@ -16,6 +16,11 @@ use cubefold_reduce::plan::{Pass, Plan, Ports};
 use cubefold_tile::Width;
 use smallvec::SmallVec;
 
+#[cfg(feature = "cpu")]
+const CPU_ACCESS: Option<engine::CpuAccess> = Some(crate::cpu_access::ACCESS);
+#[cfg(not(feature = "cpu"))]
+const CPU_ACCESS: Option<engine::CpuAccess> = None;
+
 /// The kernel of one pass. [`CubeKernel::define`] gives its IR, and needs no device.
 pub struct PassKernel {
     key: Arc<Key>,
@@ -122,10 +127,14 @@ impl CubeKernel for PassKernel {
             });
 
         let scope = &builder.scope;
+        let access = CPU_ACCESS.filter(|_| properties.hardware.num_cpu_cores.is_some());
         let ports = |specs: &[PortSpec], pitch| {
             let mut ports = Sequence::<Port>::__expand_new(scope);
             for &spec in specs {
-                ports.__expand_push_method(scope, Port::__expand_new(scope, &buffers, pitch, spec));
+                ports.__expand_push_method(
+                    scope,
+                    Port::__expand_new(scope, &buffers, pitch, spec, access),
+                );
             }
             ports
         };

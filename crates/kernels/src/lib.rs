@@ -19,6 +19,8 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "cpu")]
+mod cpu_access;
 mod hardware;
 mod host;
 mod kernel;

@@ -199,6 +199,14 @@ impl Launch<'_> {
                 {
                     self.read(&row.tile(tile).step(&row.step, k), None, 0, &mut add)?;
                 }
+                for single in 0..row.singles {
+                    self.iterations += 1;
+                    self.read(&row.single(single), None, 0, &mut add)?;
+                }
+                ensure!(
+                    row.edges <= 1 + usize::from(reading.arrangement == Arrangement::Peeled),
+                    "a row has too many edges"
+                );
                 for (at, window) in (0..row.edges).map(|edge| row.edge(edge)) {
                     self.read(&at, Some(window), 0, &mut add)?;
                 }

@@ -151,12 +151,26 @@ pub fn excess<I: Int>(a: I, b: I) -> I {
 }
 
 /// The sum of the entries whose bit is set in `picks`; zero if there are none.
-#[cube]
-pub fn sum_picked<I: Int>(entries: &Sequence<I>, #[comptime] picks: u64) -> I {
-    intrinsic!(|scope| {
-        let picked = entries.iter_cloned().zip(0..u64::BITS);
-        picked
-            .filter(|(_, at)| picks >> at & 1 == 1)
-            .fold(constant(scope, 0), |sum, (entry, _)| add::expand(scope, sum, entry))
-    })
+///
+/// Unlike indexing, it keeps a constant entry constant.
+pub fn sum_picked<I: Int>(entries: &Sequence<I>, picks: u64) -> I {
+    picked(entries.iter().copied(), picks).fold(I::new(0), add)
+}
+
+#[doc(hidden)]
+pub mod sum_picked {
+    use super::*;
+
+    pub fn expand<I: Int>(
+        scope: &Scope,
+        entries: &SequenceExpand<I>,
+        picks: u64,
+    ) -> NativeExpand<I> {
+        picked(entries.iter_cloned(), picks)
+            .fold(constant(scope, 0), |sum, entry| add::expand(scope, sum, entry))
+    }
+}
+
+fn picked<T>(entries: impl Iterator<Item = T>, picks: u64) -> impl Iterator<Item = T> {
+    entries.zip(0..u64::BITS).filter(move |(_, at)| picks >> at & 1 == 1).map(|(entry, _)| entry)
 }

@@ -8,19 +8,21 @@ use cubecl::prelude::*;
 pub fn from_scalars<T: Scalar, N: Size>(scalars: Sequence<T>) -> Vector<T, N> {
     intrinsic!(|scope| {
         assert_eq!(scalars.len(), N::__expand_value(scope), "one scalar per lane");
-        let mut scalars = scalars.into_iter();
-        let first = Vector::<T, N>::__expand_new(scope, scalars.next().expect("a lane"));
-        let vector =
-            scalars.zip(1usize..).fold(first.read_value(scope), |vector, (scalar, lane)| {
-                let scalar = scalar.read_value(scope);
-                scope.register_with_result(&CompositeInsertOp::new(
-                    scope.ctx_mut(),
-                    vector,
-                    scalar,
-                    lane,
-                ))
-            });
-        vector.into()
+        let scalars: Vec<_> = scalars.iter_cloned().map(|it| it.read_value(scope)).collect();
+        if let [only] = scalars[..] {
+            return only.into();
+        }
+        // Inserting every lane, the first too, lets LLVM see adjacent loads as one.
+        let blank = Vector::<T, N>::__expand_default(scope).read_value(scope);
+        let insert = |vector, (lane, scalar)| {
+            scope.register_with_result(&CompositeInsertOp::new(
+                scope.ctx_mut(),
+                vector,
+                scalar,
+                lane,
+            ))
+        };
+        scalars.into_iter().enumerate().fold(blank, insert).into()
     })
 }
 

@@ -31,21 +31,27 @@ impl Monoid {
         }
     }
 
-    /// Float extrema run on integer keys; everything else runs on the values themselves.
+    /// The type that values of `dtype` are combined in: an integer key for float extrema, and
+    /// otherwise their own. A long fold saves work by staying in it; see [`encode`].
+    pub fn working_type(self, dtype: ElemType) -> ElemType {
+        self.keyed(dtype).map_or(dtype, |_| order::key_type(dtype))
+    }
+
     fn keyed(self, dtype: ElemType) -> Option<End> {
         self.end().filter(|_| dtype.is_float())
     }
 }
 
-/// The type that the native instruction works on.
+/// [`Monoid::working_type`] of `T`.
 #[cube]
-fn working_type<T: Numeric>(#[comptime] monoid: Monoid) -> comptime_type!(ElemType) {
+pub fn working_type<T: Numeric>(#[comptime] monoid: Monoid) -> comptime_type!(ElemType) {
     let dtype = elem_type_of::<T>().comptime();
-    comptime!(monoid.keyed(dtype).map_or(dtype, |_| order::key_type(dtype)))
+    comptime!(monoid.working_type(dtype))
 }
 
+/// `x` in `K`, the [`working_type`] of `T`, where the same monoid gives the same result.
 #[cube]
-fn encode<T: Numeric, K: Int, N: Size>(
+pub fn encode<T: Numeric, K: Int, N: Size>(
     #[comptime] monoid: Monoid,
     x: Vector<T, N>,
 ) -> Vector<K, N> {
@@ -57,8 +63,9 @@ fn encode<T: Numeric, K: Int, N: Size>(
     }
 }
 
+/// The inverse of [`encode`].
 #[cube]
-fn decode<T: Numeric, K: Int, N: Size>(
+pub fn decode<T: Numeric, K: Int, N: Size>(
     #[comptime] monoid: Monoid,
     x: Vector<K, N>,
 ) -> Vector<T, N> {

@@ -106,6 +106,7 @@ impl Walk {
                 to.axis(axis, false, |operand, _| output(operand))
             }),
             part_strides: to.offsets(&self.part_strides, |operand, _| !output(operand)),
+            ahead: to.offsets(&self.ahead, |operand, _| position(operand) || output(operand)),
             cuts: CutsExpand {
                 blocks: to.number(cuts.blocks, false),
                 block_len: to.number(cuts.block_len, one_commit),

@@ -1,7 +1,7 @@
 //! What the readers read from, and how a read becomes a state.
 
 use cubecl::prelude::*;
-use cubefold_tile::{State, Width, Window, set_width};
+use cubefold_tile::{Bounds, State, Width, Window, set_width};
 
 use super::{Arrangement, Offsets, POSITION, Port, Reading};
 use crate::op::{self, FoldTable, Index, Indices, Item};
@@ -22,6 +22,8 @@ pub(crate) struct PortFeed {
     pub ports: Sequence<Port>,
     /// The distance between lanes.
     pub lanes: Offsets,
+    /// The distance to what a CPU prefetches.
+    pub ahead: Offsets,
 }
 
 #[cube]
@@ -34,9 +36,10 @@ impl Feed for PortFeed {
             let port = self.ports.index(port);
             by_port.push(if comptime!(reading.arrangement == Arrangement::Packed) {
                 // The rows lie end to end, and `step` is the unit stride along them.
-                transpose(&port.read_tile::<N>(at, step, &step.times(reading.width), reading.tile))
+                let vectors = step.times(reading.width);
+                transpose(&port.read_tile::<N>(at, step, &vectors, &self.ahead, reading.tile))
             } else {
-                port.read_tile::<N>(at, &self.lanes, step, reading.tile)
+                port.read_tile::<N>(at, &self.lanes, step, &self.ahead, reading.tile)
             });
         }
         let mut tile = Sequence::new();
@@ -57,12 +60,9 @@ impl Feed for PortFeed {
         let mut inputs = State::empty();
         #[unroll]
         for port in 0..self.ports.len() {
-            inputs.extend(&self.ports.index(port).read_edge::<N>(
-                at,
-                &self.lanes,
-                window,
-                reading.bounds,
-            ));
+            let port = self.ports.index(port);
+            port.prefetch(at, &self.lanes, &self.ahead, reading.width);
+            inputs.extend(&port.read_edge::<N>(at, &self.lanes, window, reading.bounds));
         }
         inputs
     }
@@ -130,6 +130,21 @@ pub(crate) fn absorb_tile<F: Feed>(
         tile.push(item(vectors.index(k), &at.step(step, k), lane_positions));
     }
     op::absorb(table, state, &tile)
+}
+
+/// `state` with one whole vector.
+#[cube]
+pub(crate) fn absorb_single<F: Feed>(
+    state: &State,
+    feed: &F,
+    at: &Offsets,
+    lane_positions: Indices,
+    #[comptime] table: FoldTable,
+    #[comptime] reading: Reading,
+) -> State {
+    let unchecked = comptime!(Reading { bounds: Bounds::Unchecked, ..reading });
+    let inputs = feed.edge(at, Window::leading(reading.width), unchecked);
+    state.combine(&op::lift(table, &item(&inputs, at, lane_positions)), table.combiner)
 }
 
 /// `state` with the lanes of one vector that are in `window`.

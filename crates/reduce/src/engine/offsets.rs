@@ -29,8 +29,7 @@ pub struct Axis {
 impl Offsets {
     /// The number for `operand`.
     pub fn of(&self, #[comptime] operand: usize) -> usize {
-        let number = self.operands.index(operand);
-        int::add::<usize>(*number, 0usize)
+        int::sum_picked::<usize>(&self.operands, comptime!(1u64 << operand))
     }
 
     /// `count` times these strides.

@@ -1,19 +1,22 @@
 //! The parallel reader: vectors run along the reduced axis.
 
 use cubecl::prelude::*;
-use cubefold_tile::{State, Width, Window, int, lanes, set_width};
+use cubefold_tile::{Bounds, State, Width, Window, int, lanes, set_width};
 
-use super::feed::{Feed, absorb_edge, absorb_tile};
+use super::feed::{Feed, absorb_edge, absorb_single, absorb_tile};
 use super::walk::turns;
 use super::{Arrangement, Offsets, POSITION, Reading, Run, Task, Walk};
 use crate::op::{FoldTable, Index, Indices};
 
-/// One member's share of a stretch of elements: whole tiles, and then single masked vectors.
+/// One member's share of a stretch of elements: whole tiles, then single whole vectors, and last
+/// the ragged vectors at its ends.
 #[derive(CubeType, Clone, Debug)]
 pub struct Row {
     /// The number of whole tiles.
     pub tiles: usize,
-    /// The number of single vectors.
+    /// The number of whole vectors after them.
+    pub singles: usize,
+    /// The number of ragged vectors.
     pub edges: usize,
     /// The distance between the vectors of a tile.
     pub step: Offsets,
@@ -25,6 +28,8 @@ pub struct Row {
     window: Window,
     /// This member's first whole vector.
     first: usize,
+    /// This member's number of whole vectors.
+    whole: usize,
     /// The vectors that the stretch touches.
     vectors: usize,
     #[cube(comptime)]
@@ -54,27 +59,37 @@ impl Row {
         let all = turns(int::add::<usize>(vectors, heads), first, reading.span_ways);
         Row {
             tiles,
-            edges: all - int::mul::<usize>(tiles, reading.tile),
+            singles: int::rem::<usize>(whole, reading.tile),
+            edges: all - whole,
             step: strides.times(comptime!(reading.width * reading.span_ways)),
             origin: start.step(strides, int::sub::<usize>(0usize, phase)),
             vector_strides: strides.times(reading.width),
             window: Window { first: phase, end },
             first,
+            whole,
             vectors,
             reading,
         }
     }
 
-    /// Where tile `tile` starts.
-    pub fn tile(&self, tile: usize) -> Offsets {
-        let first = self.origin.step(&self.vector_strides, self.first);
-        first.step(&self.step, int::mul::<usize>(tile, comptime!(self.reading.tile)))
+    fn whole_vector(&self, turn: usize) -> Offsets {
+        self.origin.step(&self.vector_strides, self.first).step(&self.step, turn)
     }
 
-    /// Where single vector `edge` starts, and its lanes in range.
+    /// Where tile `tile` starts.
+    pub fn tile(&self, tile: usize) -> Offsets {
+        self.whole_vector(int::mul::<usize>(tile, comptime!(self.reading.tile)))
+    }
+
+    /// Where single vector `single` starts.
+    pub fn single(&self, single: usize) -> Offsets {
+        self.whole_vector(self.whole - self.singles + single)
+    }
+
+    /// Where ragged vector `edge` starts, and its lanes in range.
     pub fn edge(&self, edge: usize) -> (Offsets, Window) {
         let reading = comptime!(self.reading);
-        let turn = int::mul::<usize>(self.tiles, reading.tile) + edge;
+        let turn = self.whole + edge;
         let number = int::add::<usize>(self.first, int::mul::<usize>(turn, reading.span_ways));
         if comptime!(reading.arrangement == Arrangement::Peeled) {
             let is_head = number == self.vectors;
@@ -119,10 +134,22 @@ pub(crate) fn fold_row<F: Feed>(
         close(total, &state, table, apart);
     }
     let mut state = open(total, table, apart);
-    for edge in 0..row.edges {
-        let (at, window) = row.edge(edge);
-        let next = absorb_edge::<F>(&state, feed, &at, window, lane_positions, table, reading);
+    for single in 0..row.singles {
+        let next =
+            absorb_single::<F>(&state, feed, &row.single(single), lane_positions, table, reading);
         state.assign(&next);
+    }
+    if comptime!(reading.width > 1 && reading.bounds != Bounds::Unchecked) {
+        // There are two at most, and a loop over them would cost a short row dearly.
+        #[unroll]
+        for edge in 0..comptime!(1 + usize::from(reading.arrangement == Arrangement::Peeled)) {
+            if row.edges > edge {
+                let (at, window) = row.edge(edge);
+                let next =
+                    absorb_edge::<F>(&state, feed, &at, window, lane_positions, table, reading);
+                state.assign(&next);
+            }
+        }
     }
     close(total, &state, table, apart);
 }

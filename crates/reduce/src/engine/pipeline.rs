@@ -24,7 +24,7 @@ pub fn run_pass(
     let layout = comptime!(blueprint.layout());
     let parallel = comptime!(blueprint.reading.reader == Reader::Parallel);
     let lanes = if parallel { walk.span.strides.clone() } else { walk.cells.strides.clone() };
-    let feed = PortFeed { ports: sources.clone(), lanes };
+    let feed = PortFeed { ports: sources.clone(), lanes, ahead: walk.ahead.clone() };
     let unit = UNIT_POS as usize;
     for turn in 0..walk.cuts.tasks_per_team {
         let number = walk.task_number(CUBE_POS, unit, turn, layout);

@@ -3,8 +3,8 @@
 use cubecl::prelude::*;
 use cubefold_tile::{Bounds, MaskedView, State, Window, int, set_type};
 
-use super::Offsets;
 use super::convert::{Stored, narrow, widen};
+use super::{CpuAccess, Offsets, memory};
 use crate::dtype;
 
 /// How a port is bound.
@@ -34,6 +34,8 @@ pub struct Port {
     base: usize,
     #[cube(comptime)]
     spec: PortSpec,
+    #[cube(comptime)]
+    access: Option<CpuAccess>,
 }
 
 #[cube]
@@ -44,13 +46,19 @@ fn typed<T: CubePrimitive>(buffer: &Buffer) -> Box<[T]> {
 #[cube]
 impl Port {
     /// The port that `spec` picks from `buffers`; the layers of a buffer are `pitch` apart.
-    pub fn new(buffers: &Sequence<Buffer>, pitch: usize, #[comptime] spec: PortSpec) -> Port {
+    pub fn new(
+        buffers: &Sequence<Buffer>,
+        pitch: usize,
+        #[comptime] spec: PortSpec,
+        #[comptime] access: Option<CpuAccess>,
+    ) -> Port {
         let scalars = comptime!(spec.scalars.or(spec.vectors).expect("a port has a binding"));
         Port {
             scalars: typed::<Stored>(buffers.index(scalars)),
             vectors: typed::<Stored>(buffers.index(comptime!(spec.vectors.unwrap_or(scalars)))),
             base: int::mul::<usize>(pitch, spec.layer),
             spec,
+            access,
         }
     }
 
@@ -64,29 +72,54 @@ impl Port {
         }
     }
 
+    /// On a CPU, asks for the `len` elements that lie `ahead` of `at`.
+    pub(crate) fn prefetch(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        ahead: &Offsets,
+        #[comptime] len: usize,
+    ) {
+        let view = self.view(at, lanes, Window::leading(len));
+        let ahead = ahead.of(comptime!(self.spec.operand));
+        memory::prefetch(&self.scalars[..], &view, ahead, len, comptime!(self.access));
+    }
+
     /// `count` whole vectors, `step` apart.
     pub(crate) fn read_tile<N: Size>(
         &self,
         at: &Offsets,
         lanes: &Offsets,
         step: &Offsets,
+        ahead: &Offsets,
         #[comptime] count: usize,
     ) -> Sequence<State> {
         let width = N::value().comptime();
-        let first = self.view(at, lanes, Window::leading(width));
-        let step = step.of(comptime!(self.spec.operand));
+        let window = Window::leading(width);
+        let distance = step.of(comptime!(self.spec.operand));
+        let known_distance = int::as_constant::<usize>(distance).comptime();
+        let adjacent = comptime!(known_distance == Some(width as i128));
+        #[unroll]
+        for k in 0..comptime!(if adjacent { 1 } else { count }) {
+            self.prefetch(
+                &at.step(step, k),
+                lanes,
+                ahead,
+                comptime!(if adjacent { count * width } else { width }),
+            );
+        }
+
         let vectors = typed::<Vector<Stored, N>>(&self.vectors);
-        let first_vector = int::div::<usize>(first.offset, width);
-        let vector_step = int::div::<usize>(step, width);
+        let first_vector = int::div::<usize>(self.view(at, lanes, window).offset, width);
+        let vector_step = int::div::<usize>(distance, width);
         let mut tile = Sequence::new();
         #[unroll]
         for k in 0..count {
             let stored = if comptime!(self.spec.vectors.is_some()) {
                 vectors[int::add::<usize>(first_vector, int::mul::<usize>(vector_step, k))]
             } else {
-                let offset = int::add::<usize>(first.offset, int::mul::<usize>(step, k));
-                let view = MaskedView { offset, stride: first.stride, window: first.window };
-                view.read_all::<Stored, N>(&self.scalars[..])
+                let view = self.view(&at.step(step, k), lanes, window);
+                memory::load::<N>(&self.scalars[..], &view, comptime!(self.access))
             };
             tile.push(widen::<N>(stored, comptime!(self.spec.dtype)));
         }
@@ -104,23 +137,21 @@ impl Port {
         let width = N::value().comptime();
         let view = self.view(at, lanes, window);
         let stride = int::as_constant::<usize>(view.stride).comptime();
-        let fill = Vector::<Stored, N>::new(Stored::from_int(0));
         let vectors = typed::<Vector<Stored, N>>(&self.vectors);
-        let stored = if comptime!(self.spec.scalars.is_none()) {
-            let mut stored = fill;
+        let mut stored = Vector::<Stored, N>::new(Stored::from_int(0));
+        if comptime!(self.spec.scalars.is_none()) {
             if window.covers(width) {
                 stored = vectors[view.offset / width];
             }
-            stored
-        } else if comptime!(self.spec.vectors.is_some() && stride == Some(1)) {
-            if view.is_loadable(self.scalars.len(), width, bounds) {
+        } else if view.is_loadable(self.scalars.len(), width, bounds) {
+            stored = if comptime!(self.spec.vectors.is_some() && stride == Some(1)) {
                 vectors[view.offset / width]
             } else {
-                view.read_each::<Stored, N>(&self.scalars[..], fill)
-            }
+                memory::load::<N>(&self.scalars[..], &view, comptime!(self.access))
+            };
         } else {
-            view.read::<Stored, N>(&self.scalars[..], fill, bounds)
-        };
+            stored = view.read_each::<Stored, N>(&self.scalars[..], stored);
+        }
         widen::<N>(stored, comptime!(self.spec.dtype))
     }
 
@@ -147,7 +178,7 @@ impl Port {
             }
         } else {
             let mut scalars = typed::<Stored>(&self.scalars);
-            view.write::<Stored, N>(&mut scalars[..], value);
+            memory::store::<N>(&mut scalars[..], &view, value, comptime!(self.access));
         }
     }
 }

@@ -56,6 +56,8 @@ pub struct Walk {
     pub lines: Sequence<Axis>,
     /// The distance between the results of consecutive parts.
     pub part_strides: Offsets,
+    /// The distance to what a CPU prefetches.
+    pub ahead: Offsets,
     /// How the work is cut.
     pub cuts: Cuts,
     /// How rows were joined, if they were.

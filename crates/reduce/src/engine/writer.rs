@@ -1,10 +1,10 @@
 //! Finishing states and writing them, a vector of cells at a time.
 
 use cubecl::prelude::*;
-use cubefold_tile::{Bounds, Cells, CellsExpand, State, Window};
+use cubefold_tile::{Bounds, Cells, CellsExpand, State, Window, set_width};
 
 use super::{Offsets, Port};
-use crate::op::{self, Acc, FoldTable};
+use crate::op::{self, FoldTable, Lanes};
 
 /// The writer of a vector of cells, in every output of a pass.
 ///
@@ -63,7 +63,9 @@ impl Cells for Writer {
             Bounds::Branch,
         );
         let define!(Old) = inputs.dtype(0usize);
-        State::of(Vector::<Acc, N>::cast_from(inputs.get::<Old, N>(0usize)))
+        set_width(comptime!(self.width));
+        let monoid = comptime!(self.table.combiner.monoid().expect("a resumable op is a monoid"));
+        op::monoid_state(Lanes::cast_from(inputs.get::<Old, N>(0usize)), monoid)
     }
 
     fn store(&mut self, state: &State) {

@@ -63,7 +63,7 @@ pub trait Fold: 'static {
 /// How the states of `F` merge, when it accumulates in `accumulator`.
 pub fn combiner<F: Fold + ?Sized>(accumulator: ElemType) -> Combiner {
     match F::NATIVE {
-        Some(monoid) => Combiner::Monoid(monoid, accumulator),
+        Some(monoid) => Combiner::Monoid(monoid, monoid.working_type(accumulator)),
         None => Combiner::custom::<std::marker::PhantomData<F>>(
             F::__expand_identity,
             F::__expand_combine,
@@ -113,18 +113,31 @@ impl<M: MonoidFold> Fold for M {
     const NATIVE: Option<Monoid> = Some(M::MONOID);
 
     fn identity() -> State {
-        State::of(monoid::identity::<Acc, Width>(M::MONOID))
+        let define!(Slot) = monoid::working_type::<Acc>(M::MONOID);
+        State::of(monoid::identity::<Slot, Width>(M::MONOID))
     }
 
     fn lift(item: &Item) -> State {
-        State::of(M::map(item))
+        monoid_state(M::map(item), M::MONOID)
     }
 
     fn combine(a: &State, b: &State) -> State {
-        State::of(monoid::combine::<Acc, Width>(M::MONOID, a.get(0usize), b.get(0usize)))
+        let define!(Slot) = monoid::working_type::<Acc>(M::MONOID);
+        State::of(monoid::combine::<Slot, Width>(M::MONOID, a.get(0usize), b.get(0usize)))
     }
 
     fn finish(state: &State, count: Index) -> State {
-        State::of(M::conclude(state.get(0usize), count))
+        let define!(Slot) = monoid::working_type::<Acc>(M::MONOID);
+        State::of(M::conclude(
+            monoid::decode::<Acc, Slot, Width>(M::MONOID, state.get(0usize)),
+            count,
+        ))
     }
+}
+
+/// The state of a [`MonoidFold`] whose total so far is `total`.
+#[cube]
+pub(crate) fn monoid_state(total: Lanes, #[comptime] monoid: Monoid) -> State {
+    let define!(Slot) = monoid::working_type::<Acc>(monoid);
+    State::of(monoid::encode::<Acc, Slot, Width>(monoid, total))
 }

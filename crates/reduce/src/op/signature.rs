@@ -24,10 +24,17 @@ pub trait AnyOp {
 
 impl<F: Op> AnyOp for F {
     fn describe(&self, types: &Types) -> Result<(Signature, FoldTable)> {
-        let signature = self.signature(types)?;
+        let signature = signature_of(self, types)?;
         let table = FoldTable::of::<F>(signature.accumulator);
         Ok((signature, table))
     }
+}
+
+/// The signature of `op`, with the slot of a monoid in the type that it is combined in.
+pub(crate) fn signature_of<F: Op>(op: &F, types: &Types) -> Result<Signature> {
+    let signature = op.signature(types)?;
+    let slot = F::NATIVE.map(|monoid| monoid.working_type(signature.accumulator));
+    Ok(if slot.is_some() { signature.slots(slot) } else { signature })
 }
 
 /// The types of a request, from which an op derives its [`Signature`].

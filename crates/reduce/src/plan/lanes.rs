@@ -56,6 +56,9 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         let span = *geometry.span();
         let width = usable_width(stage, geometry, &span, width);
         let mut lanes = plain(reader, width);
+        if is_light(stage) && span.len * stage.element_bytes >= 2 * cpu::STREAM_BYTES {
+            lanes.tile = cpu::LONG_ROW_TILE;
+        }
         if needs_peeling(stage, geometry, &lanes) {
             lanes.arrangement = Arrangement::Peeled;
         }
@@ -71,7 +74,20 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         let flat = join_rows(geometry, rows);
         return Ok(Lanes { arrangement: Arrangement::Flat, flat, ..plain(reader, width) });
     }
-    Ok(plain(reader, usable_width(stage, geometry, geometry.cell_axis(), width)))
+    let cells = geometry.cell_axis();
+    let mut lanes = plain(reader, usable_width(stage, geometry, cells, width));
+    if is_light(stage) && cells.len * stage.element_bytes >= cpu::STREAM_BYTES {
+        lanes.tile = cpu::WIDE_COLUMN_TILE;
+    }
+    Ok(lanes)
+}
+
+/// Whether a CPU's tile is free to suit the memory system, because the op needs next to nothing.
+fn is_light(stage: &Stage) -> bool {
+    stage.hardware.is_cpu()
+        && stage.table.lifts
+        && stage.table.combiner.monoid().is_some()
+        && stage.strategy.tile.is_none()
 }
 
 /// Whether the cells are short rows that lie end to end in every input.
@@ -136,7 +152,7 @@ fn usable_width(stage: &Stage, geometry: &Geometry, axis: &Dim, width: usize) ->
 fn needs_peeling(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> bool {
     let span = geometry.span();
     // A CPU loads from any address, so a second edge pays only in a long row.
-    let pays = !stage.hardware.is_cpu() || span.len >= 4 * lanes.tile * lanes.width;
+    let pays = !stage.hardware.is_cpu() || span.len * stage.element_bytes >= cpu::STREAM_BYTES;
     stage.table.lifts
         && stage.inputs == 1
         && geometry.stride(span) == 1

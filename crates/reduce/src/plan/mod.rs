@@ -11,6 +11,7 @@ mod hardware;
 mod lanes;
 mod pass;
 mod passes;
+mod prefetch;
 mod problem;
 mod strategy;
 mod team;

@@ -11,7 +11,7 @@ use super::lanes::{Lanes, starts_aligned};
 use super::passes::Stage;
 use super::strategy::require;
 use super::team::Crew;
-use super::{BufferId, Ports};
+use super::{BufferId, Ports, prefetch};
 use crate::Result;
 use crate::engine::{Arrangement, Axis, Blueprint, Offsets, Reader, Reading, Walk};
 use crate::error::within;
@@ -92,7 +92,8 @@ impl Draft {
             )?,
         };
 
-        let mut binder = self.bind(stage, to, &blueprint, true);
+        // A CPU loads vectors from any address, so one kernel serves every alignment.
+        let mut binder = self.bind(stage, to, &blueprint, !hardware.is_cpu());
         if binder.buffers.len() > hardware.max_bindings {
             binder = self.bind(stage, to, &blueprint, false);
         }
@@ -151,6 +152,11 @@ impl Draft {
             span: axis(geometry.span()),
             lines: padded(&geometry.reduced[1..], 0),
             part_strides: offsets(&part_strides),
+            ahead: offsets(&if hardware.is_cpu() {
+                prefetch::distance(self, stage.element_bytes)
+            } else {
+                PerOperand::default()
+            }),
             cuts,
             flat: lanes.flat,
             count: stage.count,

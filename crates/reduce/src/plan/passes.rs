@@ -99,7 +99,7 @@ pub(super) fn fill(
     if strategy.merge != Merge::Scratch {
         let is_state = signature.resumable
             && table.combiner.monoid().is_some()
-            && outputs[0].dtype == signature.slots[0];
+            && outputs[0].dtype == signature.accumulator;
         require(
             is_state,
             "parts can meet in the output only if it is the op's state, in the accumulator's type",

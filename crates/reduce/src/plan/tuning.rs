@@ -15,12 +15,24 @@ pub mod cpu {
     pub const TILE: usize = 8;
     /// The states of a block of columns stay in the first-level cache.
     pub const BLOCK_BYTES: usize = 16 << 10;
+    /// A monoid does so little that the pattern of its loads decides: along long rows, 16 at a
+    /// time were 15% faster than 8, and across wide columns 4 streams were 8% faster than 8.
+    pub const LONG_ROW_TILE: usize = 16;
+    pub const WIDE_COLUMN_TILE: usize = 4;
+    /// A row or a block of columns with this many bytes is a stream of its own.
+    pub const STREAM_BYTES: usize = 4 << 10;
+    /// How far ahead one stream is prefetched. Between 4 and 32 KiB, 16 was best along rows, by
+    /// up to 1.6x over the hardware's own prefetching, and 8 down narrow columns.
+    pub const ROW_PREFETCH_BYTES: usize = 16 << 10;
+    pub const COLUMN_PREFETCH_BYTES: usize = 8 << 10;
+    /// The same for each of a tile's streams across wide columns.
+    pub const WIDE_PREFETCH_BYTES: usize = 1 << 10;
     /// Less work than this for each thread does not repay waking it.
-    pub const BYTES_PER_CORE: usize = 64 << 10;
+    pub const BYTES_PER_CORE: usize = 512 << 10;
     /// With this many tasks for each thread, an uneven share costs little.
     pub const TASKS_PER_CORE: usize = 8;
     /// The longest rows that are transposed in registers.
-    pub const PACKED_LEN: usize = 8;
+    pub const PACKED_LEN: usize = 16;
     /// What starting a row and merging its lanes cost, in vector loads.
     pub const ROW_COST: f32 = 4.0;
     /// Narrow rows are joined up to this many vectors.

@@ -1,0 +1,116 @@
+//! Memory instructions that CubeCL's language lacks, added to its CPU compiler as IR operations.
+
+use cubecl::ir::Scope;
+use cubecl::ir::interfaces::side_effects::{MemoryEffect, MemoryEffectsOp};
+use cubecl::ir::prelude::*;
+use cubecl_llvm::shared::intrinsic::{call_op, i32_const_op};
+use cubecl_llvm::shared::to_llvm::ToLLVMDialect;
+use cubecl_llvm::shared::to_llvm::ty::cube_type_to_llvm;
+use cubefold_reduce::engine::CpuAccess;
+use pliron_llvm::op_interfaces::AlignableOpInterface;
+use pliron_llvm::ops::{LoadOp, StoreOp};
+use pliron_llvm::types::VoidType;
+
+pub(crate) const ACCESS: CpuAccess = CpuAccess { prefetch, load, store };
+
+fn prefetch(scope: &Scope, pointer: Value) {
+    emit::<PrefetchOp>(scope, vec![], vec![pointer]);
+}
+
+fn load(scope: &Scope, pointer: Value, vector: TypeHandle) -> Value {
+    emit::<UnalignedLoadOp>(scope, vec![vector], vec![pointer]).deref(scope.ctx()).get_result(0)
+}
+
+fn store(scope: &Scope, pointer: Value, vector: Value) {
+    emit::<UnalignedStoreOp>(scope, vec![], vec![pointer, vector]);
+}
+
+fn emit<O: Op>(scope: &Scope, results: Vec<TypeHandle>, operands: Vec<Value>) -> Ptr<Operation> {
+    let op =
+        Operation::new(scope.ctx_mut(), O::get_concrete_op_info(), results, operands, vec![], 0);
+    scope.inserter().append_operation(scope.ctx(), op);
+    op
+}
+
+fn operand(op: &impl Op, ctx: &Context, at: usize) -> Value {
+    op.get_operation().deref(ctx).get_operand(at)
+}
+
+/// Declares an operation whose first operand is a pointer that it reads or writes through.
+macro_rules! memory_op {
+    ($op:ident, $name:literal, $effect:ident) => {
+        #[pliron_op(name = $name, format, verifier = "succ")]
+        struct $op;
+
+        #[op_interface_impl]
+        impl MemoryEffectsOp for $op {
+            fn memory_effects(&self, ctx: &Context) -> Vec<MemoryEffect> {
+                vec![MemoryEffect::$effect(operand(self, ctx, 0))]
+            }
+        }
+    };
+}
+
+memory_op!(PrefetchOp, "cubefold.prefetch", Read);
+memory_op!(UnalignedLoadOp, "cubefold.unaligned_load", Read);
+memory_op!(UnalignedStoreOp, "cubefold.unaligned_store", Write);
+
+#[op_interface_impl]
+impl ToLLVMDialect for PrefetchOp {
+    fn rewrite(
+        &self,
+        ctx: &mut Context,
+        rewriter: &mut DialectConversionRewriter,
+        _: &OperandsInfo,
+    ) -> Result<()> {
+        let mut arguments = vec![operand(self, ctx, 0)];
+        // For reading, into every level of cache, and of data.
+        for flag in [0, 3, 1] {
+            let constant = i32_const_op(ctx, flag);
+            rewriter.insert_op(ctx, &constant);
+            arguments.push(constant.get_result(ctx));
+        }
+        let void = VoidType::get(ctx).into();
+        let call = call_op(ctx, "llvm.prefetch.p0", void, arguments);
+        rewriter.insert_op(ctx, &call);
+        rewriter.erase_operation(ctx, self.get_operation());
+        Ok(())
+    }
+}
+
+#[op_interface_impl]
+impl ToLLVMDialect for UnalignedLoadOp {
+    fn rewrite(
+        &self,
+        ctx: &mut Context,
+        rewriter: &mut DialectConversionRewriter,
+        _: &OperandsInfo,
+    ) -> Result<()> {
+        let vector = cube_type_to_llvm(ctx, self.get_operation().deref(ctx).get_type(0));
+        let load = LoadOp::new(ctx, operand(self, ctx, 0), vector);
+        load.set_alignment(ctx, 1);
+        rewriter.insert_op(ctx, &load);
+        rewriter.replace_operation_with_values(
+            ctx,
+            self.get_operation(),
+            vec![load.get_result(ctx)],
+        );
+        Ok(())
+    }
+}
+
+#[op_interface_impl]
+impl ToLLVMDialect for UnalignedStoreOp {
+    fn rewrite(
+        &self,
+        ctx: &mut Context,
+        rewriter: &mut DialectConversionRewriter,
+        _: &OperandsInfo,
+    ) -> Result<()> {
+        let store = StoreOp::new(ctx, operand(self, ctx, 1), operand(self, ctx, 0));
+        store.set_alignment(ctx, 1);
+        rewriter.insert_op(ctx, &store);
+        rewriter.erase_operation(ctx, self.get_operation());
+        Ok(())
+    }
+}
