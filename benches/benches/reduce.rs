@@ -6,6 +6,8 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use cubefold_benches::clock::complete;
 use cubefold_benches::floor::Floor;
 use cubefold_benches::workload::Workload;
+use cubefold_kernels::op::prelude::*;
+use cubefold_kernels::prelude::*;
 use cubefold_testkit::case::Case;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::lane::Lane;
@@ -49,6 +51,57 @@ fn sum(criterion: &mut Criterion) {
     }
 }
 
+/// A sum of squares as a user would write it.
+struct OwnSumSquares;
+
+impl Op for OwnSumSquares {
+    type Outputs = One;
+
+    fn signature(&self, types: &Types) -> Result<Signature> {
+        Signature::float_only("own_sum_squares", types)
+    }
+}
+
+#[cube]
+impl MonoidFold for OwnSumSquares {
+    const MONOID: Monoid = Monoid::Sum;
+
+    fn map(item: &Item) -> Lanes {
+        item.value() * item.value()
+    }
+}
+
+/// What composing ops costs, each beside what it should match.
+fn composition(criterion: &mut Criterion) {
+    let lane = Lane::from_env();
+    let client = &lane.client;
+    let input = case("sum", &[4096, 4096], &[1]).input().unwrap();
+    let (x, y) = (input.upload(client), input.upload(client));
+    let floor = Floor::fastest(client, &x.handle, &input.bytes).unwrap();
+    let mut group = criterion.benchmark_group("composition");
+    // Each call gives one of its outputs, which is read once so that a broken kernel fails.
+    let mut bench = |name: &str, call: &dyn Fn() -> Result<TensorHandle>| {
+        assert!(download::<f32>(client, &call().unwrap()).unwrap()[0] > 0.0);
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| complete(client, || Ok(call().map(drop)?)).unwrap())
+        });
+    };
+    bench("var", &|| reduce(Var::sample()).axis(1).run(client, &x));
+    bench("min, max, mean and var", &|| {
+        Ok(reduce((Min, Max, Mean, Var::sample())).axis(1).run(client, &x)?.3)
+    });
+    bench("built-in sum of squares", &|| reduce(SumSquares).axis(1).run(client, &x));
+    bench("user's sum of squares", &|| reduce(OwnSumSquares).axis(1).run(client, &x));
+    bench("dot", &|| reduce(Dot).run(client, [&x, &y]));
+    let read_both = || {
+        drop([&x, &y].map(|tensor| floor.read(client, &tensor.handle)));
+        Ok(())
+    };
+    group.bench_function("one read of both inputs", |bencher| {
+        bencher.iter(|| complete(client, read_both).unwrap())
+    });
+}
+
 /// The planner alone, which needs no device.
 fn planning(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("planning");
@@ -64,5 +117,5 @@ fn planning(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, sum, planning);
+criterion_group!(benches, sum, composition, planning);
 criterion_main!(benches);

@@ -12,8 +12,8 @@ use crate::cargo::{Build, root};
 use crate::{run, setup};
 
 /// The case files whose ops exist.
-pub const CASE_FILES: &[&str] = &["cases/core.jsonl"];
-const EXAMPLES: &[&str] = &["demo"];
+pub const CASE_FILES: &[&str] = &["cases/core.jsonl", "cases/statistics.jsonl"];
+const EXAMPLES: &[&str] = &["demo", "custom_op", "fused_loss", "rms_norm", "tile_only"];
 
 #[derive(Args)]
 pub struct Options {

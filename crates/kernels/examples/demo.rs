@@ -1,1 +1,210 @@
-fn main() {}
+//! Prints statistics of each tensor in a `.safetensors` file, or of generated tensors, from one
+//! read of each.
+
+mod common;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use cubecl::prelude::*;
+use cubefold_kernels::op::prelude::{Acc, Item, Lanes, Map, Width, cube, number, order};
+use cubefold_kernels::prelude::*;
+use safetensors::{Dtype, SafeTensors};
+
+#[derive(Parser)]
+struct Cli {
+    /// A .safetensors file.
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    on: common::On,
+}
+
+/// The element as a float, so that integers have a standard deviation too.
+struct AsFloat;
+
+#[cube]
+impl Map for AsFloat {
+    const FLOAT: bool = true;
+
+    fn apply(item: &Item) -> Lanes {
+        item.value()
+    }
+}
+
+/// 1 for NaN, and otherwise 0.
+struct IsNan;
+
+#[cube]
+impl Map for IsNan {
+    const FLOAT: bool = true;
+
+    fn apply(item: &Item) -> Lanes {
+        select_many(order::is_nan::<Acc, Width>(item.value()), number(1.0), number(0.0))
+    }
+}
+
+/// A tensor on the host.
+struct Named<'a> {
+    name: &'a str,
+    dtype: Dtype,
+    shape: &'a [usize],
+    bytes: &'a [u8],
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = match &cli.file {
+        Some(path) => of_file(&cli.on, path),
+        None => of_generated(&cli.on),
+    };
+    if let Err(error) = &outcome {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn of_file(on: &common::On, path: &Path) -> Result<()> {
+    let cannot_read = || format!("cannot read {}", path.display());
+    ensure!(!path.is_dir(), "{} is a folder, not a .safetensors file", path.display());
+    let file = File::open(path).with_context(cannot_read)?;
+    // SAFETY: the mapping is only read. As with any mapped file, nothing may change it meanwhile.
+    let bytes = unsafe { memmap2::Mmap::map(&file) }.with_context(cannot_read)?;
+    let file = SafeTensors::deserialize(&bytes).map_err(|error| {
+        anyhow::anyhow!("{} is damaged, or is not a .safetensors file: {error}", path.display())
+    })?;
+    let mut views = file.tensors();
+    views.sort_by(|a, b| a.0.cmp(&b.0));
+    let tensors: Vec<_> = views
+        .iter()
+        .map(|(name, view)| Named {
+            name,
+            dtype: view.dtype(),
+            shape: view.shape(),
+            bytes: view.data(),
+        })
+        .collect();
+    report(&on.client()?, &tensors)
+}
+
+fn of_generated(on: &common::On) -> Result<()> {
+    let wave = |at: usize| (at as f32 * 0.37).sin() * (at % 1013) as f32 / 1013.0;
+    let weights: Vec<f32> = (0..4096 * 4095).map(wave).collect();
+    let gaps: Vec<f32> =
+        (0..1 << 20).map(|at| if at % 300_000 == 7 { f32::NAN } else { wave(at) }).collect();
+    let tokens: Vec<i32> = (0..1 << 22).map(|at| (wave(at) * 50_000.0) as i32).collect();
+    let tensors = [
+        Named {
+            name: "weights",
+            dtype: Dtype::F32,
+            shape: &[4096, 4095],
+            bytes: f32::as_bytes(&weights),
+        },
+        Named {
+            name: "gaps",
+            dtype: Dtype::F32,
+            shape: &[16, 256, 256],
+            bytes: f32::as_bytes(&gaps),
+        },
+        Named {
+            name: "tokens",
+            dtype: Dtype::I32,
+            shape: &[2048, 2048],
+            bytes: i32::as_bytes(&tokens),
+        },
+    ];
+    report(&on.client()?, &tensors)
+}
+
+fn report(client: &Client, tensors: &[Named]) -> Result<()> {
+    println!("{} on {}", client.name(), client.properties().identity.name);
+    // A name from a file must not steer the terminal.
+    let names: Vec<_> =
+        tensors.iter().map(|tensor| tensor.name.escape_debug().to_string()).collect();
+    let width = names.iter().map(|name| name.chars().count()).fold("tensor".len(), usize::max);
+    let header = columns(["mean", "std", "min", "max", "at", "NaNs", "GB/s"].map(String::from));
+    println!("{:<width$} {:<5} {:<18} {header}", "tensor", "type", "shape");
+    let mut failures = 0;
+    for (name, tensor) in names.iter().zip(tensors) {
+        let line = statistics(client, tensor).unwrap_or_else(|error| {
+            failures += 1;
+            format!("not reduced: {error:#}")
+        });
+        println!(
+            "{name:<width$} {:<5} {:<18} {line}",
+            tensor.dtype.to_string(),
+            format!("{:?}", tensor.shape)
+        );
+    }
+    ensure!(failures == 0, "{failures} of {} tensors could not be reduced", tensors.len());
+    Ok(())
+}
+
+fn columns([mean, std, min, max, at, nans, rate]: [String; 7]) -> String {
+    format!("{mean:>13} {std:>13} {min:>13} {max:>13} {at:<16} {nans:>6} {rate:>6}")
+}
+
+fn statistics(client: &Client, tensor: &Named) -> Result<String> {
+    let Named { shape, bytes, .. } = *tensor;
+    if bytes.is_empty() {
+        return Ok("empty".into());
+    }
+    let limit = cubefold_kernels::hardware(client).max_buffer_bytes;
+    ensure!(
+        bytes.len() <= limit,
+        "it has {} bytes, and this device's buffers hold {limit}",
+        bytes.len()
+    );
+    let dtype = element_type(tensor.dtype)?;
+    let x = TensorHandle::new_contiguous(shape, client.create_from_slice(bytes), dtype);
+
+    let all =
+        reduce((Mean, Std::population().of(AsFloat), Min, MaxWithIndex, CountNonzero.of(IsNan)));
+    let all = if dtype.is_float() { all.output_type(dtype::widened(dtype)) } else { all };
+    // The first call compiles, so the second is the one to time.
+    show(client, &all.run(client, &x)?.0)?;
+    let start = Instant::now();
+    let (mean, std, min, (max, at), nans) = all.run(client, &x)?;
+    let mean = show(client, &mean)?;
+    let rate = bytes.len() as f64 / start.elapsed().as_secs_f64() / 1e9;
+
+    let mut rest: usize = show(client, &at)?.parse()?;
+    let mut position = vec![0; shape.len()];
+    for (coordinate, len) in position.iter_mut().zip(shape).rev() {
+        (*coordinate, rest) = (rest % len, rest / len);
+    }
+    let [std, min, max, nans] = [std, min, max, nans].map(|result| show(client, &result));
+    Ok(columns([mean, std?, min?, max?, format!("{position:?}"), nans?, format!("{rate:.1}")]))
+}
+
+fn element_type(dtype: Dtype) -> Result<ElemType> {
+    let name = if dtype == Dtype::BOOL { "u8".into() } else { dtype.to_string().to_lowercase() };
+    dtype::ALL
+        .into_iter()
+        .find(|known| known.to_string() == name)
+        .with_context(|| format!("cubefold does not read {dtype}"))
+}
+
+/// The only element of `tensor`, as text.
+fn show(client: &Client, tensor: &TensorHandle) -> Result<String> {
+    macro_rules! first {
+        ($format:literal, $ty:ty) => {
+            format!($format, download::<$ty>(client, tensor)?[0])
+        };
+    }
+    Ok(match tensor.dtype {
+        dtype::F32 => first!("{:.6e}", f32),
+        dtype::F64 => first!("{:.6e}", f64),
+        dtype::I8 => first!("{}", i8),
+        dtype::I16 => first!("{}", i16),
+        dtype::I32 => first!("{}", i32),
+        dtype::I64 => first!("{}", i64),
+        dtype::U8 => first!("{}", u8),
+        dtype::U16 => first!("{}", u16),
+        dtype::U32 => first!("{}", u32),
+        _ => first!("{}", u64),
+    })
+}

@@ -11,7 +11,7 @@ use cubecl::server::Handle;
 use cubefold_reduce::engine::{
     self, Blueprint, Buffer, Declarer, Number, Port, PortSpec, Stored, WalkExpand,
 };
-use cubefold_reduce::op::{self, Signature};
+use cubefold_reduce::op::{self, Param, Signature};
 use cubefold_reduce::plan::{Pass, Plan, Ports};
 use cubefold_tile::Width;
 use smallvec::SmallVec;
@@ -126,6 +126,13 @@ impl CubeKernel for PassKernel {
                 Number::Free(_) => usize::expand_scalar(&mut builder),
             });
 
+        let mut params = Sequence::<Param>::__expand_new(&builder.scope);
+        builder.register_type::<Param>(key.signature.param_type());
+        for _ in key.signature.all_params() {
+            let param = Param::expand_scalar(&mut builder);
+            params.__expand_push_method(&builder.scope, param);
+        }
+
         let scope = &builder.scope;
         let access = CPU_ACCESS.filter(|_| properties.hardware.num_cpu_cores.is_some());
         let ports = |specs: &[PortSpec], pitch| {
@@ -140,7 +147,7 @@ impl CubeKernel for PassKernel {
         };
         let (sources, sinks) =
             (ports(&pass.ports.sources, source_pitch), ports(&pass.ports.sinks, sink_pitch));
-        op::enter::expand(scope, &key.signature, key.index);
+        op::enter::expand(scope, &key.signature, key.index, &params);
         engine::run_pass::expand(scope, &sources, &sinks, &walk, pass.blueprint);
         builder.build()
     }
@@ -198,6 +205,9 @@ pub(crate) unsafe fn launch<'a>(
     });
     for argument in arguments {
         ScalarArgSettings::register(&argument, &mut launcher);
+    }
+    for param in plan.signature.all_params() {
+        InputScalar::register(InputScalar::new(param, plan.signature.param_type()), &mut launcher);
     }
     let [x, y] = pass.cubes.map(|cubes| cubes as u32);
     launcher.launch(CubeCount::Static(x, y, 1), kernel, client);

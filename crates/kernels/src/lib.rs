@@ -25,17 +25,19 @@ mod hardware;
 mod host;
 mod kernel;
 mod launch;
+mod laws;
 mod reduction;
 mod tensor;
 
 pub use cubecl;
 pub use cubefold_reduce::engine::Reader;
 pub use cubefold_reduce::plan::{Hardware, Merge, Plan, Processor, Sharing, Strategy};
-pub use cubefold_reduce::{Error, Operand, Result, dtype, op, ops};
+pub use cubefold_reduce::{Error, Operand, Result, adapt, dtype, op, ops};
 pub use cubefold_tile::{Bounds, DrainPlan, Planes};
 pub use hardware::hardware;
 pub use host::{download, upload};
 pub use kernel::PassKernel;
+pub use laws::check_laws;
 pub use reduction::{Inputs, Reduction, reduce};
 
 /// What a caller needs: [`reduce`], the ops, tensors and devices.
@@ -44,6 +46,8 @@ pub mod prelude {
     pub use cubecl::client::Client;
     pub use cubecl::std::tensor::TensorHandle;
 
+    pub use crate::adapt::maps::*;
+    pub use crate::op::Op;
     pub use crate::ops::*;
     pub use crate::{Error, download, dtype, reduce, upload};
 }

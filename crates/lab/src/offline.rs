@@ -16,6 +16,8 @@ use cubefold_testkit::lane::Backend;
 enum Form {
     Plan,
     Ir,
+    /// The IR, folded into expressions.
+    Outline,
     Wgsl,
     /// CUDA C++ or HIP C++.
     Cpp,
@@ -52,7 +54,8 @@ impl Dump {
         for pass in &plan.passes {
             let text = match self.form {
                 Form::Plan => break,
-                Form::Ir => codegen::ir(&plan, pass, &hardware),
+                Form::Ir => codegen::define(&plan, pass, &hardware).body.to_string(),
+                Form::Outline => codegen::outline(&codegen::define(&plan, pass, &hardware)),
                 Form::Wgsl => targets::wgsl(&plan, pass, self.device)?,
                 Form::Cpp => targets::cpp(&plan, pass, self.device)?,
                 Form::Native => targets::native(&plan, pass, self.device)?,

@@ -83,6 +83,10 @@ pub enum Error {
     Strategy { reason: &'static str },
     #[error("the forced strategy cannot run: {0}")]
     WriteMode(#[from] Refusal),
+    #[error("`{op}` breaks the law of {law:?} on these samples")]
+    BrokenLaw { op: &'static str, law: crate::adapt::Law },
+    #[error("samples must be one axis of at least 3 elements, but have shape {shape:?}")]
+    Samples { shape: Vec<usize> },
     #[error("the device failed: {reason}")]
     Device { reason: String },
 }

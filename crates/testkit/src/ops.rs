@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use cubecl::ir::ElemType;
 use cubefold_kernels::op::{AnyOp, Arity, Op};
 use cubefold_kernels::prelude::*;
 use cubefold_kernels::{Hardware, Plan, Reduction, Result, Strategy};
@@ -53,10 +54,19 @@ ops!(args;
     "argmax" => ArgMax,
     "min_with_index" => MinWithIndex,
     "max_with_index" => MaxWithIndex,
+    "count_nonzero" => CountNonzero,
+    "min_max" => MinMax,
+    "var" => Var::with_correction(args.correction?),
+    "std" => Std::with_correction(args.correction?),
+    "var_mean" => VarMean::with_correction(args.correction?),
+    "l1_norm" => L1Norm,
+    "l2_norm" => L2Norm,
+    "sum_squares" => SumSquares,
+    "logsumexp" => LogSumExp,
 );
 
-fn adapted<F: Op + Clone + Send + Sync>(op: F, _args: Args) -> Arc<dyn Callable> {
-    Arc::new(op)
+fn adapted<F: Op + Clone + Send + Sync>(op: F, args: Args) -> Arc<dyn Callable> {
+    if args.skip_nan { Arc::new(op.skip_nan()) } else { Arc::new(op) }
 }
 
 /// Where results go.
@@ -74,19 +84,22 @@ pub struct Request {
     pub args: Args,
     pub axes: Option<Vec<isize>>,
     pub drop_axes: bool,
+    pub output_type: Option<ElemType>,
     pub strategy: Strategy,
     op: Arc<dyn Callable>,
 }
 
 impl Request {
     pub fn new(name: &str, args: Args) -> anyhow::Result<Self> {
-        let op = named(name, args).with_context(|| format!("unknown op `{name}`"))?;
-        ensure!(args == Args::default(), "unknown op: `{name}` with {args:?}");
+        let op = named(name, args)
+            .with_context(|| format!("unknown op, or one that lacks an argument: `{name}`"))?;
+        ensure!(args.k.is_none() && args.largest.is_none(), "unknown op: `{name}` with {args:?}");
         Ok(Self {
             name: name.into(),
             args,
             axes: None,
             drop_axes: false,
+            output_type: None,
             strategy: Strategy::default(),
             op,
         })
@@ -115,7 +128,7 @@ impl Request {
             inputs: std::slice::from_ref(input),
             axes: self.axes.as_deref(),
             drop_axes: self.drop_axes,
-            types: TypeChoice::default(),
+            types: TypeChoice { output: self.output_type, ..TypeChoice::default() },
             outputs,
             init,
         };
@@ -139,6 +152,9 @@ impl Request {
         let mut reduction = reduce(op).strategy(self.strategy);
         if let Some(axes) = &self.axes {
             reduction = reduction.axes(axes.iter().copied());
+        }
+        if let Some(dtype) = self.output_type {
+            reduction = reduction.output_type(dtype);
         }
         if self.drop_axes { reduction.drop_axes() } else { reduction }
     }

@@ -21,7 +21,12 @@ fn exact(value: Number) -> Expected {
 }
 
 fn near(value: f64, error: f64) -> Expected {
-    Expected { value: Number::Float(value), error }
+    // Arithmetic may flush subnormals, so no computed result is held to be exact.
+    Expected { value: Number::Float(value), error: error.max(f64::MIN_POSITIVE) }
+}
+
+fn relative(value: f64, share: f64) -> Expected {
+    near(value, share * value.abs())
 }
 
 impl Expected {
@@ -37,7 +42,6 @@ impl Expected {
             F64 => (f64::EPSILON, f64::MIN_POSITIVE),
             _ => (f32::EPSILON.into(), f32::MIN_POSITIVE.into()),
         };
-        // Arithmetic may flush subnormals.
         let tolerance = self.error + relative * self.value.float().abs() + least;
         got.matches(rounded, 0.0) || got.matches(self.value, tolerance)
     }
@@ -69,6 +73,24 @@ fn first_best(elements: &[Number], largest: bool) -> (Expected, Expected) {
 
 /// The outputs of `request` for the elements of one cell, which are of type `dtype`.
 pub fn cell(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expected> {
+    if !request.args.skip_nan {
+        return of_all(request, dtype, elements);
+    }
+    let (positions, present): (Vec<_>, Vec<_>) =
+        (0..).zip(elements).filter(|(_, it)| !it.is_nan()).unzip();
+    let name = request.name.as_str();
+    let selects = name.contains("min") || name.contains("max");
+    let stand_in = [Number::Float(f64::NAN)];
+    let mut outputs =
+        of_all(request, dtype, if selects && present.is_empty() { &stand_in } else { &present });
+    if name.starts_with("arg") || name.ends_with("_with_index") {
+        let at = outputs.last_mut().expect("an op has an output");
+        at.value = Number::Int(positions.get(at.value.int() as usize).copied().unwrap_or(0));
+    }
+    outputs
+}
+
+fn of_all(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expected> {
     // The promised bound on a sum, as a share of the sum of magnitudes.
     let accuracy = if dtype == F64 { 2e-6 * 2f64.powi(-29) } else { 2e-6 };
     let floats = || elements.iter().map(|element| element.float());
@@ -76,6 +98,14 @@ pub fn cell(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expe
     let flag = |flag: bool| exact(Number::Int(flag.into()));
     let count = elements.len() as f64;
     let sum = || (accurate_sum(floats()), accuracy * floats().map(f64::abs).sum::<f64>());
+    let variance = || {
+        let mean = sum().0 / count;
+        let freedom = count - request.args.correction.unwrap_or(0.0);
+        let residue = accurate_sum(floats().map(|value| value - mean));
+        let squares =
+            accurate_sum(floats().map(|value| (value - mean).powi(2))) - residue * residue / count;
+        if freedom > 0.0 { squares / freedom } else { f64::NAN }
+    };
     let name = request.name.as_str();
     let best = || first_best(elements, name.contains("max"));
     vec![match name {
@@ -96,6 +126,41 @@ pub fn cell(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expe
                 Number::Float(value) => Number::Float(value.abs()),
             };
             first_best(&elements.iter().map(magnitude).collect::<Vec<_>>(), true).0
+        }
+        "min_max" => return [false, true].map(|largest| first_best(elements, largest).0).into(),
+        "count_nonzero" => {
+            exact(Number::Int(floats().filter(|&value| value != 0.0).count() as i128))
+        }
+        "l1_norm" => relative(accurate_sum(floats().map(f64::abs)), accuracy),
+        "sum_squares" => relative(accurate_sum(floats().map(|value| value * value)), accuracy),
+        "l2_norm" => {
+            let scale = floats()
+                .map(f64::abs)
+                .filter(|value| value.is_normal())
+                .reduce(f64::max)
+                .unwrap_or(1.0);
+            relative(
+                scale * accurate_sum(floats().map(|value| (value / scale).powi(2))).sqrt(),
+                accuracy,
+            )
+        }
+        "var" => relative(variance(), 10.0 * accuracy),
+        "std" => relative(variance().sqrt(), 10.0 * accuracy),
+        "var_mean" => {
+            // Its mean is a sum of deviations from one of the elements.
+            let error = accuracy * floats().map(f64::abs).fold(0.0, f64::max);
+            return vec![relative(variance(), 10.0 * accuracy), near(sum().0 / count, error)];
+        }
+        "logsumexp" => {
+            let top = floats()
+                .reduce(|a, b| if a > b || a.is_nan() { a } else { b })
+                .unwrap_or(f64::NEG_INFINITY);
+            let ln = accurate_sum(floats().map(|value| (value - top).exp())).ln();
+            if top.is_finite() {
+                near(top + ln, accuracy * (1.0 + ln))
+            } else {
+                exact(Number::Float(top))
+            }
         }
         "any" => flag(floats().any(|value| value != 0.0)),
         "all" => flag(floats().all(|value| value != 0.0)),
@@ -131,7 +196,11 @@ pub fn check(
     let mut elements = Vec::new();
     for (number, start) in cells.offsets().enumerate() {
         elements.clear();
-        elements.extend(old.as_mut().and_then(Iterator::next));
+        // An old value stands for an element that contributes as much.
+        let squares = request.name == "sum_squares";
+        let old = old.as_mut().and_then(Iterator::next);
+        elements
+            .extend(old.map(|old| if squares { Number::Float(old.float().sqrt()) } else { old }));
         elements.extend(within.iter().map(|offset| input.get(start + offset)));
         let expected = cell(request, input.view.dtype, &elements);
         ensure!(

@@ -223,11 +223,12 @@ impl Launch<'_> {
             let first_row =
                 walk.line(&task.origin.step(&walk.span.strides, task.way), task, line, reading);
             self.iterations += 4 + 8 * columns.tiles;
-            for rows in tiles(columns.tiles, self.pass).map(|tile| columns.rows_of(tile)) {
+            for tile in tiles(columns.tiles, self.pass) {
+                let (rows, alone) = (columns.rows_of(tile), Run { first: tile, end: tile + 1 });
                 for (vector, row) in (0..columns.vectors)
                     .flat_map(|vector| (rows.first..rows.end).map(move |row| (vector, row)))
                 {
-                    let window = (vector >= columns.whole_vectors(&rows))
+                    let window = (columns.unchecked(&alone, vector).end == tile)
                         .then(|| columns.window(row, vector));
                     let first = vector * reading.width;
                     let mut add = |lane: usize, value: u64| {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use cubecl::ir::ElemType;
-use cubefold_kernels::{Error, Hardware, Plan, Strategy};
+use cubefold_kernels::{Error, Hardware, Plan, Strategy, dtype};
 use cubefold_reduce::plan::View;
 use cubefold_tile::InitFrom;
 
@@ -87,7 +87,7 @@ impl Trial {
     pub fn dense(op: &'static str, dtype: ElemType, shape: &[usize], axes: &[isize]) -> Self {
         Self {
             op,
-            args: Args::default(),
+            args: Args { correction: Some(1.0), ..Args::default() },
             dtype,
             shape: shape.into(),
             axes: axes.into(),
@@ -106,7 +106,13 @@ impl Trial {
         request.axes = Some(self.axes.clone());
         request.drop_axes = self.drop_axes;
         let input = self.layout.view(self.dtype, &self.shape);
-        let natural = request.plan_new(hardware, &input)?;
+        let natural = match request.plan_new(hardware, &input) {
+            Err(Error::NoWideIntegers { .. }) => {
+                request.output_type = Some(dtype::widened(self.dtype));
+                request.plan_new(hardware, &input)?
+            }
+            natural => natural?,
+        };
         request.strategy = self.strategy;
         let (layout, init) = match &self.call {
             Call::Run => (None, InitFrom::Identity),
@@ -171,7 +177,7 @@ impl Trial {
     fn as_result(&self, value: Number) -> Number {
         match (self.op, value) {
             ("any" | "all", _) => Number::Int(value.int() & 1),
-            ("max_abs" | "l1_norm" | "count_nonzero", Number::Float(value)) => {
+            ("max_abs" | "l1_norm" | "sum_squares", Number::Float(value)) => {
                 Number::Float(value.abs())
             }
             _ => value,

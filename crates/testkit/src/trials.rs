@@ -14,7 +14,7 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::coverage::Coverage;
-use crate::ops;
+use crate::ops::{self, Args};
 use crate::trial::{Call, Data, Layout, Planned, Trial};
 
 const MOST_ELEMENTS: usize = 80_000;
@@ -69,6 +69,7 @@ prop_compose! {
         picks in vec((any::<bool>(), any::<bool>()), 5),
         drop_axes in prop::bool::weighted(0.2),
         layout in layout(0),
+        args in (select(&[0.0, 1.0, 2.5][..]), prop::bool::weighted(0.15)).prop_map(|(correction, skip_nan)| Args { correction: Some(correction), skip_nan, ..Args::default() }),
         (data, seed) in (select(&[Data::Spread, Data::Ties, Data::Awkward][..]), any::<u32>()),
         call in prop_oneof![1 => Just(Call::Run), 2 => layout(1).prop_map(Call::Into), 1 => layout(1).prop_map(Call::Onto)],
         strategy in prop_oneof![Just(Forced::default()), forced()],
@@ -76,7 +77,7 @@ prop_compose! {
         let rank = shape.len() as isize;
         let picked = (0..rank).zip(picks).filter(|(_, (reduced, _))| *reduced);
         let axes = picked.map(|(axis, (_, from_end))| if from_end { axis - rank } else { axis }).collect();
-        Trial { axes, drop_axes, layout, data, seed, call, strategy, ..Trial::dense(op, dtype, &shape, &[]) }
+        Trial { args, axes, drop_axes, layout, data, seed, call, strategy, ..Trial::dense(op, dtype, &shape, &[]) }
     }
 }
 
@@ -99,14 +100,7 @@ fn settle(trial: &mut Trial, hardware: &Hardware) -> Result<Option<Planned>> {
             (Err(error @ (Error::Strategy { .. } | Error::WriteMode(_))), _) => {
                 relaxations.next().context(error)?(&mut trial.strategy);
             }
-            (
-                Err(
-                    Error::EmptyAxis { .. }
-                    | Error::NoWideIntegers { .. }
-                    | Error::FloatOnly { .. },
-                ),
-                _,
-            ) => return Ok(None),
+            (Err(Error::EmptyAxis { .. } | Error::FloatOnly { .. }), _) => return Ok(None),
             (Err(error), _) => return Err(error.into()),
         }
     }

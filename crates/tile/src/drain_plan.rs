@@ -6,8 +6,10 @@ use crate::cells::{BankCell, write_cells};
 use crate::{Bank, Combiner, Drain, Planes, Space, State, Team, WriteMode};
 use crate::{drain_elects, drain_plane, int, member_of, team_of};
 
-/// The most spilled tiles that one unit merges at a time.
-const FAN_IN: usize = 8;
+/// The most spilled tiles that one unit merges at a time: all of them sit in its registers.
+fn fan_in(slots: usize, width: usize) -> usize {
+    if slots * width <= 4 { 8 } else { 2 }
+}
 
 /// How the states of a team's planes come together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -150,17 +152,20 @@ impl Spill {
             self.bank.set(own, tile);
         }
         sync_cube();
-        let rounds = comptime!((planes - 1).ilog(FAN_IN) as usize);
+        let slots = tile.slots().comptime();
+        let width = tile.width().comptime();
+        let fan_in = comptime!(fan_in(slots, width));
+        let rounds = comptime!((planes - 1).ilog(fan_in) as usize);
         #[unroll]
         for round in 0..rounds {
-            let survivors = comptime!(planes / FAN_IN.pow(round as u32 + 1));
+            let survivors = comptime!(planes / fan_in.pow(round as u32 + 1));
             if self.leads && self.plane < survivors {
-                let merged = self.gather(self.plane, survivors, FAN_IN);
+                let merged = self.gather(self.plane, survivors, fan_in);
                 self.bank.set(own, &merged);
             }
             sync_cube();
         }
-        self.gather(0usize, 1usize, comptime!(planes / FAN_IN.pow(rounds as u32)))
+        self.gather(0usize, 1usize, comptime!(planes / fan_in.pow(rounds as u32)))
     }
 
     fn in_turns(&mut self, tile: &State, #[comptime] planes: usize) -> State {

@@ -174,3 +174,12 @@ pub mod sum_picked {
 fn picked<T>(entries: impl Iterator<Item = T>, picks: u64) -> impl Iterator<Item = T> {
     entries.zip(0..u64::BITS).filter(move |(_, at)| picks >> at & 1 == 1).map(|(entry, _)| entry)
 }
+
+/// 1, in a form that no compiler folds.
+///
+/// As the step of a loop it stops unrolling. Where the body is unrolled enough already, more makes
+/// ptxas spill and LLVM take longer.
+#[cube]
+pub fn opaque_one() -> usize {
+    1 + usize::cast_from(CUBE_POS_X + UNIT_POS_X >= CUBE_COUNT_X + CUBE_DIM_X)
+}

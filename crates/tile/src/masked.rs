@@ -37,6 +37,11 @@ impl Window {
         self.first == 0 && self.end >= width
     }
 
+    /// Whether `lane` is in range.
+    pub fn has(&self, lane: usize) -> bool {
+        self.first <= lane && lane < self.end
+    }
+
     /// Which lanes are in range.
     pub fn mask<N: Size>(&self) -> Vector<bool, N> {
         let lane = lanes::numbered::<u32, N>();
@@ -106,10 +111,21 @@ impl MaskedView {
     /// The lanes in range, one at a time, and `fill` in the rest.
     pub fn read_each<T: Scalar, N: Size>(&self, data: &[T], fill: Vector<T, N>) -> Vector<T, N> {
         let mut vector = fill;
-        // A select, since a run-time lane index would send a GPU's vector through memory.
-        for lane in self.window.first..int::min::<usize>(self.window.end, N::value()) {
-            let here = lanes::numbered::<u32, N>().equal(&Vector::new(lane as u32));
-            vector = select_many(here, Vector::new(data[self.element(lane)]), vector);
+        let width = N::value().comptime();
+        if comptime!(width <= 4) {
+            #[unroll]
+            for lane in 0..width {
+                if self.window.has(lane) {
+                    vector.insert(lane, data[self.element(lane)]);
+                }
+            }
+        } else {
+            // A select, since a run-time lane index would send a GPU's vector through memory.
+            let end = int::min::<usize>(self.window.end, width);
+            for lane in range_stepped(self.window.first, end, int::opaque_one()) {
+                let here = lanes::numbered::<u32, N>().equal(&Vector::new(lane as u32));
+                vector = select_many(here, Vector::new(data[self.element(lane)]), vector);
+            }
         }
         vector
     }
@@ -141,7 +157,7 @@ impl MaskedView {
         } else if comptime!(width > 1) {
             #[unroll]
             for lane in 0..width {
-                if self.window.first <= lane && self.window.end > lane {
+                if self.window.has(lane) {
                     data[self.element(lane)] = value.extract(lane);
                 }
             }
@@ -152,7 +168,7 @@ impl MaskedView {
     pub fn add<T: Numeric, N: Size>(&self, data: &[Atomic<T>], value: Vector<T, N>) {
         #[unroll]
         for lane in 0..N::value() {
-            if self.window.first <= lane && self.window.end > lane {
+            if self.window.has(lane) {
                 data[self.element(lane)].fetch_add(value.extract(lane));
             }
         }

@@ -107,6 +107,14 @@ pub fn is_nan<T: Numeric, N: Size>(x: Vector<T, N>) -> Vector<bool, N> {
     }
 }
 
+/// Which lanes of the float `x` are neither infinite nor NaN.
+#[cube]
+pub fn is_finite<T: Numeric, N: Size>(x: Vector<T, N>) -> Vector<bool, N> {
+    let dtype = elem_type_of::<T>().comptime();
+    let define!(K) = key_type_of::<T>();
+    magnitude::<T, K, N>(x).less_than(&splat::<K, N>(comptime!(infinity_bits(dtype))))
+}
+
 /// Which lanes are neither `0` nor `-0`. NaN and subnormals count.
 #[cube]
 pub fn is_nonzero<T: Numeric, N: Size>(x: Vector<T, N>) -> Vector<bool, N> {

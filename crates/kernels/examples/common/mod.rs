@@ -1,6 +1,8 @@
-//! Choosing a device on the command line.
+//! What the examples share: choosing a device on the command line, and checking a result.
 
-use clap::{Args, ValueEnum};
+#![allow(dead_code, reason = "each example uses a part")]
+
+use clap::{Parser, ValueEnum};
 use cubefold_kernels::cubecl::device::WgpuDeviceKind;
 use cubefold_kernels::prelude::*;
 
@@ -13,7 +15,7 @@ enum Backend {
     Hip,
 }
 
-#[derive(Args)]
+#[derive(Parser)]
 pub struct On {
     /// The back end; its feature must be on.
     #[arg(long, env = "CUBEFOLD_BACKEND", default_value = "cpu")]
@@ -31,4 +33,18 @@ impl On {
         };
         Ok(device?.client())
     }
+}
+
+/// The client that the command line names.
+pub fn client() -> anyhow::Result<Client> {
+    On::parse().client()
+}
+
+#[track_caller]
+pub fn assert_close(got: &[f32], expected: &[f32]) {
+    let close = |(got, expected): (&f32, &f32)| (got - expected).abs() <= 1e-5 * expected.abs();
+    assert!(
+        got.len() == expected.len() && got.iter().zip(expected).all(close),
+        "{got:?} is not {expected:?}"
+    );
 }

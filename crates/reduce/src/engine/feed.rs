@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubefold_tile::{Bounds, State, Width, Window, set_width};
 
-use super::{Arrangement, Offsets, POSITION, Port, Reading};
+use super::{Arrangement, Offsets, POSITION, Port, Reader, Reading};
 use crate::op::{self, FoldTable, Index, Indices, Item};
 
 /// Vectors of elements, one slot for each input.
@@ -144,7 +144,7 @@ pub(crate) fn absorb_single<F: Feed>(
 ) -> State {
     let unchecked = comptime!(Reading { bounds: Bounds::Unchecked, ..reading });
     let inputs = feed.edge(at, Window::leading(reading.width), unchecked);
-    state.combine(&op::lift(table, &item(&inputs, at, lane_positions)), table.combiner)
+    op::absorb(table, state, &seq![item(&inputs, at, lane_positions)])
 }
 
 /// `state` with the lanes of one vector that are in `window`.
@@ -158,7 +158,14 @@ pub(crate) fn absorb_edge<F: Feed>(
     #[comptime] table: FoldTable,
     #[comptime] reading: Reading,
 ) -> State {
-    let lifted = op::lift(table, &item(&feed.edge(at, window, reading), at, lane_positions));
-    let identity = State::identity(table.combiner, reading.width);
-    state.combine(&lifted.or_else(window.mask::<Width>(), &identity), table.combiner)
+    let item = item(&feed.edge(at, window, reading), at, lane_positions);
+    let absorbed = op::absorb(table, state, &seq![item]);
+    // A lane past the last column is a cell that is never written, so it may hold anything.
+    if comptime!(
+        reading.reader == Reader::Perpendicular && reading.arrangement != Arrangement::Flat
+    ) {
+        absorbed
+    } else {
+        absorbed.or_else(window.mask::<Width>(), state)
+    }
 }

@@ -116,25 +116,9 @@ pub(crate) fn fold_row<F: Feed>(
 ) {
     // An op that rounds folds each run apart, so that no chain of additions grows long.
     let apart = comptime!(reading.run.is_some());
-    for number in 0..Run::count(row.tiles, reading) {
-        let run = Run::new(number, row.tiles, reading);
-        let mut state = open(total, table, apart);
-        for tile in run.first..run.end {
-            let next = absorb_tile::<F>(
-                &state,
-                feed,
-                &row.tile(tile),
-                &row.step,
-                lane_positions,
-                table,
-                reading,
-            );
-            state.assign(&next);
-        }
-        close(total, &state, table, apart);
-    }
+    // The leftovers go first, so that what locates them holds no register during the main loop.
     let mut state = open(total, table, apart);
-    for single in 0..row.singles {
+    for single in range_stepped(0usize, row.singles, int::opaque_one()) {
         let next =
             absorb_single::<F>(&state, feed, &row.single(single), lane_positions, table, reading);
         state.assign(&next);
@@ -152,6 +136,23 @@ pub(crate) fn fold_row<F: Feed>(
         }
     }
     close(total, &state, table, apart);
+    for number in 0..Run::count(row.tiles, reading) {
+        let run = Run::new(number, row.tiles, reading);
+        let mut state = open(total, table, apart);
+        for tile in range_stepped(run.first, run.end, int::opaque_one()) {
+            let next = absorb_tile::<F>(
+                &state,
+                feed,
+                &row.tile(tile),
+                &row.step,
+                lane_positions,
+                table,
+                reading,
+            );
+            state.assign(&next);
+        }
+        close(total, &state, table, apart);
+    }
 }
 
 #[cube]

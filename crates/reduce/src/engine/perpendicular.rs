@@ -13,6 +13,10 @@ use crate::op::{Index, Indices};
 pub struct Columns {
     /// The number of tiles; the last may have fewer rows.
     pub tiles: usize,
+    /// The leading tiles that have all their rows, each as wide as the block.
+    pub full_tiles: usize,
+    /// The leading vectors that have all their cells.
+    pub whole_vectors: usize,
     /// The vectors across the block; the last may have fewer cells.
     pub vectors: usize,
     /// The distance between this member's rows.
@@ -36,14 +40,19 @@ impl Columns {
         let after = task.span_start + task.way + int::mul::<usize>(rows, reading.span_ways);
         let has_last = after + 1 == walk.span.len + reading.span_ways;
         let last_cells = int::excess::<usize>(walk.flat.last_len, task.first_cell);
+        let short_row = select(has_last, int::excess::<usize>(rows, 1usize), rows);
+        let full_rows =
+            if comptime!(reading.arrangement == Arrangement::Flat) { short_row } else { rows };
         Columns {
+            full_tiles: int::div::<usize>(full_rows, reading.tile),
+            whole_vectors: int::div::<usize>(task.cells, reading.width),
             tiles: int::div_ceil::<usize>(rows, reading.tile),
             vectors: int::div_ceil::<usize>(task.cells, reading.width),
             step: walk.span.strides.times(reading.span_ways),
             vector_strides: walk.cells.strides.times(reading.width),
             rows,
             cells: task.cells,
-            short_row: select(has_last, int::excess::<usize>(rows, 1usize), rows),
+            short_row,
             short_cells: int::min::<usize>(last_cells, task.cells),
             reading,
         }
@@ -64,11 +73,10 @@ impl Columns {
         Run { first, end: int::min::<usize>(first + len, self.rows) }
     }
 
-    /// How many leading vectors are whole in every row of a full tile; none in a short one.
-    pub fn whole_vectors(&self, rows: &Run) -> usize {
-        let reading = comptime!(self.reading);
-        let whole = int::div::<usize>(self.cells_in(rows.end - 1), reading.width);
-        select(rows.end - rows.first == reading.tile, whole, 0usize)
+    /// The tiles of `run` in which `vector` is read with no checks. The rest are read row by row.
+    pub fn unchecked(&self, run: &Run, vector: usize) -> Run {
+        let end = int::max::<usize>(int::min::<usize>(run.end, self.full_tiles), run.first);
+        Run { first: run.first, end: select(vector < self.whole_vectors, end, run.first) }
     }
 
     /// The lanes of `vector` that are in range in `row`.
@@ -141,11 +149,15 @@ pub(crate) fn fold_columns<F: Feed>(
                 }
             }
             let run = Run::new(number, columns.tiles, reading);
-            for tile in run.first..run.end {
-                let rows = columns.rows_of(tile);
-                let whole = columns.whole_vectors(&rows);
+            let unchecked = columns.unchecked(&run, 0usize);
+            let whole = if comptime!(blueprint.strip == 1) {
+                1usize.runtime()
+            } else {
+                columns.whole_vectors
+            };
+            for tile in range_stepped(unchecked.first, unchecked.end, int::opaque_one()) {
                 for vector in 0..whole {
-                    let at = columns.place(&first_row, rows.first, vector);
+                    let at = columns.place(&first_row, columns.rows_of(tile).first, vector);
                     let lanes = positions.get(vector).get::<Index, Width>(0usize);
                     let next = absorb_tile::<F>(
                         &states.get(vector),
@@ -158,10 +170,15 @@ pub(crate) fn fold_columns<F: Feed>(
                     );
                     states.set(vector, &next);
                 }
-                for vector in whole..columns.vectors {
-                    let lanes = positions.get(vector).get::<Index, Width>(0usize);
+            }
+            for vector in
+                select(unchecked.end == run.end, columns.whole_vectors, 0usize)..columns.vectors
+            {
+                let lanes = positions.get(vector).get::<Index, Width>(0usize);
+                for tile in columns.unchecked(&run, vector).end..run.end {
+                    let rows = columns.rows_of(tile);
                     let mut state = identity.clone();
-                    for row in rows.first..rows.end {
+                    for row in range_stepped(rows.first, rows.end, int::opaque_one()) {
                         let at = columns.place(&first_row, row, vector);
                         let next = absorb_edge::<F>(
                             &state,

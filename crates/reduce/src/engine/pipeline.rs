@@ -38,6 +38,8 @@ pub fn run_pass(
 }
 
 /// The view of the `vector`-th vector of cells in `task`.
+///
+/// Binding it with `let mut` would turn its constant strides into variables.
 #[cube]
 fn cells_of(
     sinks: &Sequence<Port>,
@@ -84,9 +86,8 @@ fn reduce_rows(
         }
         merger.merge()
     };
-    let mut cells = cells_of(sinks, walk, task, 0usize, blueprint);
-    let state = cells.seed(blueprint.strip).combine(&merged, table.combiner);
-    cells.commit(&state);
+    let seed = cells_of(sinks, walk, task, 0usize, blueprint).seed(blueprint.strip);
+    cells_of(sinks, walk, task, 0usize, blueprint).commit(&seed.combine(&merged, table.combiner));
 }
 
 #[cube]
@@ -108,7 +109,6 @@ fn reduce_columns(
     }
     fold_columns::<PortFeed>(&mut totals, feed, walk, task, &columns, blueprint);
     for vector in 0..vectors {
-        let mut cells = cells_of(sinks, walk, task, vector, blueprint);
-        cells.commit(&totals.get(vector));
+        cells_of(sinks, walk, task, vector, blueprint).commit(&totals.get(vector));
     }
 }

@@ -122,7 +122,8 @@ impl Walk {
 
         let line_way =
             int::rem::<usize>(int::div::<usize>(member, reading.span_ways), reading.line_ways);
-        let line_start = if self.lines.len() == 0 {
+        let outer_axes = self.lines.len().comptime();
+        let line_start = if comptime!(outer_axes == 0) {
             0usize.runtime()
         } else {
             int::mul::<usize>(int::div::<usize>(part, cuts.span_parts), cuts.line_part_len)

@@ -6,7 +6,7 @@
 use cubecl::prelude::*;
 use cubefold_tile::{Combiner, Monoid, State, StateExpand, Width, monoid};
 
-use super::{Acc, Index, Item, ItemExpand, Lanes};
+use super::{Acc, Indices, Item, ItemExpand, Lanes};
 
 /// A fold over a [`State`] of a few slots, lane by lane.
 ///
@@ -32,7 +32,7 @@ pub trait Fold: 'static {
     }
 
     /// The outputs, one slot each, given the number of elements reduced. By default, the state.
-    fn finish(state: &State, _count: Index) -> State {
+    fn finish(state: &State, _count: Indices) -> State {
         state.clone()
     }
 
@@ -55,7 +55,7 @@ pub trait Fold: 'static {
     }
 
     #[doc(hidden)]
-    fn __expand_finish(_: &Scope, state: &StateExpand, _: NativeExpand<Index>) -> StateExpand {
+    fn __expand_finish(_: &Scope, state: &StateExpand, _: NativeExpand<Indices>) -> StateExpand {
         state.clone()
     }
 }
@@ -72,7 +72,7 @@ pub fn combiner<F: Fold + ?Sized>(accumulator: ElemType) -> Combiner {
 }
 
 #[cube]
-fn lift_and_combine<F: Fold + ?Sized>(state: &State, tile: &Sequence<Item>) -> State {
+pub(crate) fn lift_and_combine<F: Fold + ?Sized>(state: &State, tile: &Sequence<Item>) -> State {
     let mut lifted = Sequence::new();
     #[unroll]
     for at in 0..tile.len() {
@@ -91,7 +91,7 @@ pub trait MonoidFold: 'static {
     fn map(item: &Item) -> Lanes;
 
     /// The output, given the number of elements reduced. By default, the total.
-    fn conclude(total: Lanes, _count: Index) -> Lanes {
+    fn conclude(total: Lanes, _count: Indices) -> Lanes {
         total
     }
 
@@ -102,7 +102,7 @@ pub trait MonoidFold: 'static {
     fn __expand_conclude(
         _: &Scope,
         total: NativeExpand<Lanes>,
-        _: NativeExpand<Index>,
+        _: NativeExpand<Indices>,
     ) -> NativeExpand<Lanes> {
         total
     }
@@ -126,7 +126,7 @@ impl<M: MonoidFold> Fold for M {
         State::of(monoid::combine::<Slot, Width>(M::MONOID, a.get(0usize), b.get(0usize)))
     }
 
-    fn finish(state: &State, count: Index) -> State {
+    fn finish(state: &State, count: Indices) -> State {
         let define!(Slot) = monoid::working_type::<Acc>(M::MONOID);
         State::of(M::conclude(
             monoid::decode::<Acc, Slot, Width>(M::MONOID, state.get(0usize)),

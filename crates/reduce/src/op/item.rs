@@ -3,7 +3,7 @@
 //! These types are set when a kernel is built, so rustc compiles an op once for all of them.
 
 use cubecl::prelude::*;
-use cubefold_tile::{State, Width, set_type};
+use cubefold_tile::{State, StateExpand, Width, set_type};
 
 #[doc(hidden)]
 pub struct Marker<const N: u8>;
@@ -51,8 +51,23 @@ impl Item {
         self.raw_input(0usize)
     }
 
-    fn raw_input(&self, #[comptime] at: usize) -> Vector<Input, Width> {
+    /// The element of input `at` in its own type, widened to at least 32 bits.
+    pub fn raw_input(&self, #[comptime] at: usize) -> Vector<Input, Width> {
         set_type::<Input>(self.inputs.dtype(at));
         self.inputs.get::<Input, Width>(at)
+    }
+}
+
+/// A shorthand for the slots of a [`State`] that are accumulators.
+#[cube]
+pub trait StateValues: CubeType {
+    /// Slot `at`, which must be of type [`Acc`].
+    fn value(&self, #[comptime] at: usize) -> Lanes;
+}
+
+#[cube]
+impl StateValues for State {
+    fn value(&self, #[comptime] at: usize) -> Lanes {
+        self.get::<Acc, Width>(at)
     }
 }

@@ -4,16 +4,32 @@ use cubecl::ir::ElemType;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Arity, Fold, FoldTable};
-use crate::dtype::{self, F32, I32, I64, U32, U64};
+use crate::adapt::{Map, MapInput, MapOutput, SkipNan};
+use crate::dtype::{self, F32, F64, I32, I64, U32, U64};
 use crate::{Error, Result};
 
 /// A reduction that can be planned and run.
-pub trait Op: Fold {
+pub trait Op: Fold + Sized {
     /// How many tensors it returns: [`One`](super::One), [`Two`](super::Two) or a longer tuple.
     type Outputs: Arity;
 
     /// Its types for this input, or why it has none.
     fn signature(&self, types: &Types) -> Result<Signature>;
+
+    /// This op over the elements that are not NaN.
+    fn skip_nan(self) -> SkipNan<Self> {
+        SkipNan(self)
+    }
+
+    /// This op over `map` of the inputs, which broadcast together: `Sum.of(Product)`.
+    fn of<M: Map>(self, map: M) -> MapInput<Self, M> {
+        MapInput(self, map)
+    }
+
+    /// `map` of this op's results: `Var::population().then(Rsqrt { epsilon })`.
+    fn then<M: Map>(self, map: M) -> MapOutput<Self, M> {
+        MapOutput(self, map)
+    }
 }
 
 /// An [`Op`] of a type that is not known until run time.
@@ -81,11 +97,6 @@ impl Types {
             (false, false) => U64,
         })
     }
-
-    /// Refuses integer input.
-    pub fn require_float(&self, op: &'static str) -> Result<()> {
-        if self.input.is_float() { Ok(()) } else { Err(Error::FloatOnly { op, dtype: self.input }) }
-    }
 }
 
 /// One result of an op: its default type, and which other types may hold it.
@@ -123,6 +134,33 @@ pub struct Signature {
     pub needs_positions: bool,
     /// Whether its output is its state, so that a fold can go on from it.
     pub resumable: bool,
+    pub(crate) params: Params,
+    /// The ops that it is made of.
+    pub(crate) members: Vec<Signature>,
+}
+
+/// Run-time parameters. Only their number selects a kernel, so only that is compared.
+#[derive(Clone, Default)]
+pub(crate) struct Params(pub Vec<f64>);
+
+impl PartialEq for Params {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.len() == other.0.len()
+    }
+}
+
+impl Eq for Params {}
+
+impl std::hash::Hash for Params {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.len().hash(state);
+    }
+}
+
+impl std::fmt::Debug for Params {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} parameters", self.0.len())
+    }
 }
 
 impl Signature {
@@ -137,6 +175,8 @@ impl Signature {
             needs_elements: false,
             needs_positions: false,
             resumable: false,
+            params: Params::default(),
+            members: Vec::new(),
         }
     }
 
@@ -149,6 +189,14 @@ impl Signature {
     /// A float statistic, in the input's type, or in `f32` for integers.
     pub fn float(name: &'static str, types: &Types) -> Self {
         Self::new(name, types.float(), Output::Value(types.float_result()))
+    }
+
+    /// As [`Self::float`], but integer input is an error.
+    pub fn float_only(name: &'static str, types: &Types) -> Result<Self> {
+        match types.input {
+            dtype if dtype.is_float() => Ok(Self::float(name, types)),
+            dtype => Err(Error::FloatOnly { op: name, dtype }),
+        }
     }
 
     /// An op that returns one of its elements, and so has no answer for none.
@@ -180,6 +228,43 @@ impl Signature {
     /// total.
     pub fn resumable(self) -> Self {
         Self { resumable: true, ..self }
+    }
+
+    /// Sets the run-time parameters, which [`param`](super::param) reads. Changing their values
+    /// compiles no new kernel.
+    pub fn params(self, params: impl IntoIterator<Item = f64>) -> Self {
+        Self { params: Params(params.into_iter().collect()), ..self }
+    }
+
+    /// Its own parameters, and then those of the ops that it is made of.
+    pub fn all_params(&self) -> Vec<f64> {
+        self.params
+            .0
+            .iter()
+            .copied()
+            .chain(self.members.iter().flat_map(Self::all_params))
+            .collect()
+    }
+
+    /// The type that parameters reach the kernel in: `f64` if any part of the op computes in it.
+    pub fn param_type(&self) -> ElemType {
+        if self.accumulators().any(|dtype| dtype == F64) { F64 } else { F32 }
+    }
+
+    /// Its own accumulator type, and those of the ops that it is made of.
+    pub(crate) fn accumulators(&self) -> impl Iterator<Item = ElemType> {
+        let members: Vec<_> = self.members.iter().flat_map(Self::accumulators).collect();
+        members.into_iter().chain([self.accumulator])
+    }
+
+    /// The signature of an adapter whose first member is this op, before the adapter's changes.
+    pub(crate) fn wrapped(self) -> Self {
+        Self { params: Params::default(), members: vec![self.clone()], ..self }
+    }
+
+    /// Whether its result depends on how additions are grouped.
+    pub(crate) fn rounds(&self) -> bool {
+        self.slots.iter().any(ElemType::is_float)
     }
 
     /// The bytes in one lane of the state.

@@ -5,9 +5,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use cubecl::prelude::*;
-use cubefold_tile::{Combiner, State, StateExpand, order, set_type, set_width};
+use cubefold_tile::{Combiner, State, StateExpand, set_width};
 
-use super::{Acc, Fold, Index, Item, ItemExpand, Key, Signature, combiner};
+use super::{Fold, Indices, Item, combiner};
 
 /// The expansions of a [`Fold`]'s functions.
 #[derive(Clone, Copy)]
@@ -19,9 +19,9 @@ pub struct FoldTable {
     pub lifts: bool,
     /// Whether results are outputs. If not, they are states for a later pass.
     pub finishes: bool,
-    lift: fn(&Scope, &ItemExpand) -> StateExpand,
+
     absorb: fn(&Scope, &StateExpand, &SequenceExpand<Item>) -> StateExpand,
-    finish: fn(&Scope, &StateExpand, NativeExpand<Index>) -> StateExpand,
+    finish: fn(&Scope, &StateExpand, NativeExpand<Indices>) -> StateExpand,
 }
 
 impl FoldTable {
@@ -32,7 +32,7 @@ impl FoldTable {
             combiner: combiner::<F>(accumulator),
             lifts: true,
             finishes: true,
-            lift: F::__expand_lift,
+
             absorb: F::__expand_absorb,
             finish: F::__expand_finish,
         }
@@ -68,20 +68,6 @@ impl fmt::Debug for FoldTable {
     }
 }
 
-/// Sets the types that an op's code names.
-#[cube]
-pub fn enter(#[comptime] signature: &Signature, #[comptime] index: ElemType) {
-    set_type::<Acc>(signature.accumulator);
-    set_type::<Key>(comptime!(order::key_type(signature.accumulator)));
-    set_type::<Index>(index);
-}
-
-#[cube]
-pub(crate) fn lift(#[comptime] table: FoldTable, item: &Item) -> State {
-    set_width(item.inputs.width());
-    if comptime!(table.lifts) { call_lift(table, item) } else { item.inputs.clone() }
-}
-
 #[cube]
 pub(crate) fn absorb(#[comptime] table: FoldTable, state: &State, tile: &Sequence<Item>) -> State {
     set_width(state.width());
@@ -101,15 +87,10 @@ pub(crate) fn absorb(#[comptime] table: FoldTable, state: &State, tile: &Sequenc
 pub(crate) fn finish(#[comptime] table: FoldTable, state: &State, count: usize) -> State {
     set_width(state.width());
     if comptime!(table.finishes) {
-        call_finish(table, state, Index::cast_from(count))
+        call_finish(table, state, Indices::cast_from(count))
     } else {
         state.clone()
     }
-}
-
-#[cube]
-fn call_lift(#[comptime] table: FoldTable, item: &Item) -> State {
-    intrinsic!(|scope| (table.lift)(scope, item))
 }
 
 #[cube]
@@ -118,6 +99,6 @@ fn call_absorb(#[comptime] table: FoldTable, state: &State, tile: &Sequence<Item
 }
 
 #[cube]
-fn call_finish(#[comptime] table: FoldTable, state: &State, count: Index) -> State {
+fn call_finish(#[comptime] table: FoldTable, state: &State, count: Indices) -> State {
     intrinsic!(|scope| (table.finish)(scope, state, count))
 }

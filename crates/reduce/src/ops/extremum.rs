@@ -12,6 +12,10 @@ pub const Max: Extremum<true> = Extremum;
 #[expect(non_upper_case_globals, reason = "it is used as a unit struct is")]
 pub const Min: Extremum<false> = Extremum;
 
+/// The smallest and the largest element, in one pass.
+#[expect(non_upper_case_globals, reason = "it is used as a unit struct is")]
+pub const MinMax: (Extremum<false>, Extremum<true>) = (Min, Max);
+
 impl<const LARGEST: bool> Op for Extremum<LARGEST> {
     type Outputs = One;
 

@@ -26,11 +26,11 @@ impl<const ALL: bool> MonoidFold for Quantifier<ALL> {
 
     fn map(item: &Item) -> Lanes {
         let nonzero = order::is_nonzero::<Input, Width>(item.raw());
-        select_many(nonzero, Lanes::new(Acc::from_int(1)), Lanes::new(Acc::from_int(0)))
+        select_many(nonzero, number(1.0), number(0.0))
     }
 
-    fn conclude(total: Lanes, _count: Index) -> Lanes {
+    fn conclude(total: Lanes, _count: Indices) -> Lanes {
         // The identity of `Min`, and a cell that is folded onto, may be any number.
-        min(total, Lanes::new(Acc::from_int(1)))
+        min(total, number(1.0))
     }
 }

@@ -20,8 +20,9 @@ impl MonoidFold for Mean {
         item.value()
     }
 
-    fn conclude(total: Lanes, count: Index) -> Lanes {
+    fn conclude(total: Lanes, count: Indices) -> Lanes {
         // A shader compiler need not make NaN of 0 / 0.
-        select(count == Index::from_int(0), order::nan::<Acc, Width>(), total / Lanes::cast_from(count))
+        let count = Lanes::cast_from(count);
+        select_many(count.equal(&number(0.0)), order::nan::<Acc, Width>(), total / count)
     }
 }

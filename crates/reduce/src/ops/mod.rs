@@ -6,4 +6,16 @@ macro_rules! ops {
     };
 }
 
-ops!(extremum, logic, max_abs, mean, position, total);
+ops!(
+    count_nonzero,
+    extremum,
+    l2_norm,
+    logic,
+    logsumexp,
+    max_abs,
+    mean,
+    position,
+    power_sum,
+    total,
+    variance
+);

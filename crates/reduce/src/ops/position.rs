@@ -75,7 +75,7 @@ impl<const LARGEST: bool, const VALUE: bool> Fold for Position<LARGEST, VALUE> {
         Self::combine(state, &best)
     }
 
-    fn finish(state: &State, _count: Index) -> State {
+    fn finish(state: &State, _count: Indices) -> State {
         let at = state.get::<Index, Width>(AT);
         if VALUE {
             State::of(Lanes::reinterpret(state.get::<Key, Width>(BITS))).and(at)

@@ -80,8 +80,7 @@ struct Depth {
 
 impl Depth {
     fn of(stage: &Stage) -> Self {
-        let rounds = stage.signature.slots.iter().any(|slot| slot.is_float());
-        match (rounds, stage.table.lifts) {
+        match (stage.signature.rounds(), stage.table.lifts) {
             (true, true) => {
                 Self { run: Some(tuning::RUN), tiles: tuning::RUN * tuning::RUNS_PER_PART }
             }

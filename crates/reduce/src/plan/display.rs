@@ -6,6 +6,7 @@ use cubefold_tile::{CellRead, DrainPlan};
 
 use super::{Pass, Plan};
 use crate::engine::{Arrangement, Axis, POSITION};
+use crate::op::Signature;
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -14,13 +15,23 @@ impl Display for Plan {
         write!(
             f,
             "{}: state [{}], {scratch} bytes of scratch",
-            self.signature.name,
+            name(&self.signature),
             slots.join(", ")
         )?;
         for (number, pass) in (1..).zip(&self.passes) {
             write!(f, "\npass {number}: {pass}")?;
         }
         Ok(())
+    }
+}
+
+/// The op, or the ops that it is made of.
+fn name(signature: &Signature) -> String {
+    let members: Vec<_> = signature.members.iter().map(name).collect();
+    if members.len() > 1 {
+        format!("({})", members.join(", "))
+    } else {
+        members.into_iter().next().unwrap_or(signature.name.into())
     }
 }
 

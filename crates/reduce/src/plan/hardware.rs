@@ -58,7 +58,8 @@ impl Hardware {
         }
     }
 
-    pub(super) fn is_cpu(&self) -> bool {
+    /// Whether units are threads of a CPU.
+    pub fn is_cpu(&self) -> bool {
         self.cores().is_some()
     }
 }

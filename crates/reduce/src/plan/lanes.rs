@@ -54,7 +54,8 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
     if reader == Reader::Parallel {
         geometry.reduced[..=axis].rotate_right(1);
         let span = *geometry.span();
-        let width = usable_width(stage, geometry, &span, width);
+        // A row that fills no tile would be nearly all edges.
+        let width = usable_width(stage, geometry, &span, width, tile * width);
         let mut lanes = plain(reader, width);
         if is_light(stage) && span.len * stage.element_bytes >= 2 * cpu::STREAM_BYTES {
             lanes.tile = cpu::LONG_ROW_TILE;
@@ -75,7 +76,7 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         return Ok(Lanes { arrangement: Arrangement::Flat, flat, ..plain(reader, width) });
     }
     let cells = geometry.cell_axis();
-    let mut lanes = plain(reader, usable_width(stage, geometry, cells, width));
+    let mut lanes = plain(reader, usable_width(stage, geometry, cells, width, width));
     if is_light(stage) && cells.len * stage.element_bytes >= cpu::STREAM_BYTES {
         lanes.tile = cpu::WIDE_COLUMN_TILE;
     }
@@ -93,7 +94,11 @@ fn is_light(stage: &Stage) -> bool {
 /// Whether the cells are short rows that lie end to end in every input.
 fn is_packable(stage: &Stage, geometry: &Geometry, width: usize) -> bool {
     let (span, cells, strategy) = (geometry.span(), geometry.cell_axis(), &stage.strategy);
-    let longest = if stage.hardware.is_cpu() { cpu::PACKED_LEN } else { gpu::PACKED_LEN };
+    let longest = match (stage.hardware.is_cpu(), is_light(stage)) {
+        (true, true) => cpu::LIGHT_PACKED_LEN,
+        (true, false) => cpu::PACKED_LEN,
+        (false, _) => gpu::PACKED_LEN,
+    };
     let dense =
         |input: usize| span.strides.inputs[input] == 1 && cells.strides.inputs[input] == span.len;
     stage.table.lifts
@@ -144,8 +149,14 @@ fn cheapest_axis(stage: &Stage, geometry: &Geometry, width: usize) -> (Reader, u
 }
 
 /// On a GPU, a vector pays only where it is one load; elsewhere the units side by side do its job.
-fn usable_width(stage: &Stage, geometry: &Geometry, axis: &Dim, width: usize) -> usize {
-    let one_load = stage.table.lifts && geometry.stride(axis) == 1 && axis.len >= width;
+fn usable_width(
+    stage: &Stage,
+    geometry: &Geometry,
+    axis: &Dim,
+    width: usize,
+    least_len: usize,
+) -> usize {
+    let one_load = stage.table.lifts && geometry.stride(axis) == 1 && axis.len >= least_len;
     if stage.hardware.is_cpu() || stage.strategy.width.is_some() || one_load { width } else { 1 }
 }
 

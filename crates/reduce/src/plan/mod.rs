@@ -15,7 +15,7 @@ mod prefetch;
 mod problem;
 mod strategy;
 mod team;
-mod tuning;
+pub(crate) mod tuning;
 mod types;
 
 pub use bindings::{Binding, BufferId, Ports};

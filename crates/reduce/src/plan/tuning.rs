@@ -31,8 +31,9 @@ pub mod cpu {
     pub const BYTES_PER_CORE: usize = 512 << 10;
     /// With this many tasks for each thread, an uneven share costs little.
     pub const TASKS_PER_CORE: usize = 8;
-    /// The longest rows that are transposed in registers.
+    /// The longest rows that are transposed in registers. Past 12, a sum is faster row by row.
     pub const PACKED_LEN: usize = 16;
+    pub const LIGHT_PACKED_LEN: usize = 12;
     /// What starting a row and merging its lanes cost, in vector loads.
     pub const ROW_COST: f32 = 4.0;
     /// Narrow rows are joined up to this many vectors.

@@ -45,7 +45,7 @@ pub(super) fn resolve(
 
     let input = inputs().reduce(common).unwrap_or(F32);
     let index = if u32::try_from(shape.count).is_ok() { U32 } else { U64 };
-    let output = output.or(given.first().map(|output| output.dtype));
+    let output = output.or(if let [only] = given { Some(only.dtype) } else { None });
     // Folding onto a wide output must not narrow what it holds.
     let resumes = problem.init == InitFrom::Cell;
     let held = output.filter(|output| resumes && output.size() == 8);
@@ -66,10 +66,12 @@ pub(super) fn resolve(
     {
         return Err(Error::AccumulatorType { op, input, dtype });
     }
-    if let Some(&Output::Wrapping(dtype @ (I64 | U64))) = signature.outputs.first()
-        && !hardware.types.contains(dtype)
-    {
-        return Err(Error::NoWideIntegers { op, dtype });
+    for output in &signature.outputs {
+        if let &Output::Wrapping(dtype @ (I64 | U64)) = output
+            && !hardware.types.contains(dtype)
+        {
+            return Err(Error::NoWideIntegers { op, dtype });
+        }
     }
     if let Some(&dtype) = signature.slots.iter().find(|dtype| dtype.size() < 4) {
         return Err(Error::AccumulatorType { op, input, dtype });
@@ -79,6 +81,7 @@ pub(super) fn resolve(
         .map(|at| output_type(problem, &signature, at, shape.count, index))
         .collect::<Result<SmallVec<[ElemType; 2]>>>()?;
     signature.slots.iter().chain(&dtypes).chain([&index]).copied().try_for_each(supported)?;
+    signature.accumulators().try_for_each(supported)?;
     Ok((signature, table, index, dtypes))
 }
 

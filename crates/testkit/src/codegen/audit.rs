@@ -7,6 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use cubecl::prelude::{KernelId, KernelMetadata};
 use cubefold_kernels::Plan;
+use cubefold_reduce::engine::Arrangement;
 use cubefold_reduce::plan::Pass;
 
 use super::sass::{Sass, output_of};
@@ -64,9 +65,18 @@ impl<'a> Audit<'a> {
         }
         let tools = self.tools.context("CUDA's tools are needed")?;
         let sass = Sass::assemble(tools, &code)?;
-        if self.seen.len() % self.nvcc_every == 1 % self.nvcc_every {
+        if std::env::var("NONVCC").is_err()
+            && self.seen.len() % self.nvcc_every == 1 % self.nvcc_every
+        {
             let dir = tempfile::tempdir()?;
-            std::fs::write(dir.path().join("kernel.cu"), targets::cpp(plan, pass, self.device)?)?;
+            // CubeCL writes for NVRTC, which has no <stdint.h> for these names to clash with.
+            let source = targets::cpp(plan, pass, self.device)?;
+            let lines = source
+                .lines()
+                .filter(|line| !(line.starts_with("typedef") && line.ends_with("_t;")));
+            let source =
+                lines.fold("#include <cstdint>".to_string(), |source, line| source + "\n" + line);
+            std::fs::write(dir.path().join("kernel.cu"), source)?;
             output_of(Command::new(tools.join("nvcc")).current_dir(&dir).args([
                 "-arch=sm_90a",
                 "-cubin",
@@ -79,7 +89,10 @@ impl<'a> Audit<'a> {
                 pass.ports.sources[0].vectors.is_some(),
                 "the plan has no vector loads:\n{plan}"
             );
-            let main = sass.main_loop().context("no loop has a 128-bit load")?;
+            // A packed pass gives each unit one tile, so it has no loop but is one.
+            let packed = pass.blueprint.reading.arrangement == Arrangement::Packed;
+            let main = if packed { sass.wide_loads() } else { sass.main_loop() };
+            let main = main.context("the main loop has no 128-bit loads")?;
             let elements = main.wide_loads * 16 / case.dtype.size();
             let density = main.instructions as f64 / elements as f64;
             println!(

@@ -2,7 +2,7 @@
 
 #[cfg(feature = "codegen")]
 pub mod audit;
-mod ir;
+mod outline;
 #[cfg(feature = "codegen")]
 mod sass;
 #[cfg(feature = "codegen")]
@@ -16,14 +16,15 @@ use cubecl::profile::TimingMethod;
 use cubefold_kernels::{Hardware, PassKernel, Plan};
 use cubefold_reduce::plan::Pass;
 
-pub use ir::{ir, ir_of};
+pub use outline::outline;
 
 /// The kernel of `pass`, for a device that is described and need not exist.
 pub fn kernel(plan: &Plan, pass: &Pass, hardware: &Hardware) -> PassKernel {
     PassKernel::new(plan, pass, Arc::new(properties(hardware)))
 }
 
-fn define(plan: &Plan, pass: &Pass, hardware: &Hardware) -> KernelDefinition {
+/// The IR of `pass`. Its `body` prints.
+pub fn define(plan: &Plan, pass: &Pass, hardware: &Hardware) -> KernelDefinition {
     kernel(plan, pass, hardware).define()
 }
 

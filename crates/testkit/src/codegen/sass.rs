@@ -1,5 +1,6 @@
 //! Reading what ptxas makes of a kernel.
 
+use std::ops::Range;
 use std::path::Path;
 use std::process::Command;
 
@@ -11,7 +12,7 @@ pub struct Sass {
     pub registers: usize,
 }
 
-/// The innermost loop with the most 128-bit loads.
+/// What the code that reads the input is like.
 #[derive(Debug, PartialEq, Eq)]
 pub struct MainLoop {
     pub instructions: usize,
@@ -54,13 +55,16 @@ impl Sass {
         Ok(Self { text, registers: registers.context("ptxas gave no register count")? })
     }
 
-    /// `None` if no loop has a 128-bit load.
-    pub fn main_loop(&self) -> Option<MainLoop> {
-        let lines: Vec<_> = self
-            .text
+    fn lines(&self) -> Vec<&str> {
+        self.text
             .lines()
             .map(|line| line.split_once("*/").map_or(line, |(_, code)| code).trim())
-            .collect();
+            .collect()
+    }
+
+    /// Of the innermost loops that have several 128-bit loads, the one with most.
+    pub fn main_loop(&self) -> Option<MainLoop> {
+        let lines = self.lines();
         let back_edge = |(end, line): (usize, &&str)| {
             let label = line.split_once("BRA")?.1.split_once("`(")?.1.split_once(')')?.0;
             Some(
@@ -68,32 +72,43 @@ impl Sass {
                     ..end + 1,
             )
         };
-        let is_wide = |line: &&&str| line.contains("LDG.E.128");
-        let loops: Vec<_> = lines.iter().enumerate().filter_map(back_edge).collect();
-        let loads =
-            |body: &std::ops::Range<usize>| lines[body.clone()].iter().filter(is_wide).count();
-        let has_wide_loop = |outer: &std::ops::Range<usize>| {
-            loops
-                .iter()
-                .filter(|inner| {
-                    inner != &outer && outer.start <= inner.start && inner.end <= outer.end
-                })
-                .map(loads)
-                .max()
+        let loads = |body: &&Range<usize>| {
+            lines[(*body).clone()].iter().filter(|line| is_wide(line)).count()
         };
-        // A loop counts for the loads that no loop inside it accounts for.
-        let own_loads =
-            |body: &&std::ops::Range<usize>| loads(body) - has_wide_loop(body).unwrap_or(0);
-        let body =
-            &lines[loops.iter().filter(|body| own_loads(body) > 0).max_by_key(own_loads)?.clone()];
+        let loops: Vec<_> = lines
+            .iter()
+            .enumerate()
+            .filter_map(back_edge)
+            .filter(|body| loads(&body) > 1)
+            .collect();
+        let holds = |outer: &Range<usize>, inner: &Range<usize>| {
+            outer != inner && outer.start <= inner.start && inner.end <= outer.end
+        };
+        let innermost = loops.iter().filter(|outer| !loops.iter().any(|inner| holds(outer, inner)));
+        Some(MainLoop::of(&lines[innermost.max_by_key(loads)?.clone()]))
+    }
 
+    /// The stretch from the first 128-bit load to the first store after it.
+    pub fn wide_loads(&self) -> Option<MainLoop> {
+        let lines = self.lines();
+        let rest = &lines[lines.iter().position(|line| is_wide(line))?..];
+        Some(MainLoop::of(&rest[..rest.iter().position(|line| line.contains("STG"))?]))
+    }
+}
+
+fn is_wide(line: &str) -> bool {
+    line.contains("LDG.E.128")
+}
+
+impl MainLoop {
+    fn of(body: &[&str]) -> Self {
         let (mut pending, mut in_flight) = (Vec::new(), 0);
         for line in body {
             let registers: Vec<usize> = line
                 .split(|c: char| !c.is_ascii_alphanumeric())
                 .filter_map(|word| word.strip_prefix('R')?.parse().ok())
                 .collect();
-            if is_wide(&line) {
+            if is_wide(line) {
                 pending.push(registers[0]..registers[0] + 4);
                 in_flight = in_flight.max(pending.len());
             } else {
@@ -101,13 +116,13 @@ impl Sass {
                     .retain(|loaded| !registers.iter().any(|register| loaded.contains(register)));
             }
         }
-        Some(MainLoop {
+        Self {
             instructions: body.iter().filter(|line| line.ends_with(';')).count(),
-            wide_loads: body.iter().filter(is_wide).count(),
+            wide_loads: body.iter().filter(|line| is_wide(line)).count(),
             in_flight,
             // Division is a reciprocal, or a call to the slow path.
             divides: body.iter().any(|line| line.contains("MUFU.RCP") || line.contains("CALL")),
-        })
+        }
     }
 }
 

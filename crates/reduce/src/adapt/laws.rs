@@ -1,0 +1,124 @@
+//! Measuring how far an op is from the laws that the engine relies on.
+
+use std::marker::PhantomData;
+
+use cubefold_tile::set_type;
+
+use crate::op::prelude::*;
+use crate::op::{Member, signature_of};
+
+/// A law of [`Fold`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Law {
+    /// Combining with the identity changes nothing.
+    Identity,
+    /// `combine(combine(a, b), c)` equals `combine(a, combine(b, c))`.
+    Associativity,
+    /// `combine(a, b)` equals `combine(b, a)`.
+    Commutativity,
+    /// `absorb` equals lifting and combining.
+    Absorption,
+}
+
+impl Law {
+    /// Every law, in the order of [`LawGap`]'s `LAW`.
+    pub const ALL: [Self; 4] =
+        [Self::Identity, Self::Associativity, Self::Commutativity, Self::Absorption];
+}
+
+/// Over triples of elements, given as three inputs, the largest gap between the finished sides of
+/// `Law::ALL[LAW]`, as a share of the numbers involved.
+pub struct LawGap<F, const LAW: usize>(Signature, PhantomData<F>);
+
+impl<F: Op, const LAW: usize> LawGap<F, LAW> {
+    /// The gap of `op`, which takes one input of `dtype`.
+    pub fn new(op: &F, dtype: ElemType) -> Result<Self> {
+        let types = Types { input: dtype, accumulator: None, output: None, index: dtype::U32 };
+        match signature_of(op, &types)? {
+            signature if signature.inputs == 1 => Ok(Self(signature, PhantomData)),
+            Signature { name, inputs, .. } => {
+                Err(Error::OperandCount { op: name, what: "inputs", expected: inputs, got: 1 })
+            }
+        }
+    }
+
+    /// The op's name.
+    pub fn name(&self) -> &'static str {
+        self.0.name
+    }
+}
+
+impl<F: Op, const LAW: usize> Op for LawGap<F, LAW> {
+    type Outputs = One;
+
+    fn signature(&self, _: &Types) -> Result<Signature> {
+        let signature =
+            Signature::new("laws", dtype::F32, Output::Value(dtype::F32)).needs_positions();
+        Ok(Signature { inputs: 3, members: vec![self.0.clone()], ..signature })
+    }
+}
+
+#[cube]
+impl<F: Fold, const LAW: usize> MonoidFold for LawGap<F, LAW> {
+    const MONOID: Monoid = Monoid::Max;
+
+    fn map(item: &Item) -> Lanes {
+        let mut items = Sequence::<Item>::new();
+        let mut size = number(0.0);
+        #[unroll]
+        for at in 0..3usize {
+            let index = item.index + Indices::new(Index::cast_from(at));
+            items.push(Item { inputs: item.inputs.part(at, 1usize), index });
+            let magnitude = item.input(at).abs();
+            size =
+                select_many(order::is_finite::<Acc, Width>(magnitude), max(size, magnitude), size);
+        }
+        let (left, right) = sides::<Member<F>>(&items, comptime!(Law::ALL[LAW]));
+        let three = Indices::new(Index::from_int(3));
+        gap(&Member::<F>::finish(&left, three), &Member::<F>::finish(&right, three), size)
+    }
+}
+
+#[cube]
+fn sides<F: Fold>(items: &Sequence<Item>, #[comptime] law: Law) -> (State, State) {
+    let a = F::lift(items.index(0usize));
+    let b = F::lift(items.index(1usize));
+    let c = F::lift(items.index(2usize));
+    let ab = F::combine(&a, &b);
+    let right = match law {
+        Law::Identity => {
+            F::combine(&F::combine(&F::identity(), &ab), &F::combine(&c, &F::identity()))
+        }
+        Law::Associativity => F::combine(&a, &F::combine(&b, &c)),
+        Law::Commutativity => F::combine(&c, &F::combine(&b, &a)),
+        Law::Absorption => {
+            F::absorb(&a, &seq![items.index(1usize).clone(), items.index(2usize).clone()])
+        }
+    };
+    (F::combine(&ab, &c), right)
+}
+
+#[cube]
+fn gap(left: &State, right: &State, size: Lanes) -> Lanes {
+    let mut largest = number(0.0);
+    #[unroll]
+    for at in 0..left.slots() {
+        let dtype = left.dtype(at).comptime();
+        set_type::<Input>(dtype);
+        let l = left.get::<Input, Width>(at);
+        let r = right.get::<Input, Width>(at);
+        let same = l
+            .equal(&r)
+            .or(order::is_nan::<Input, Width>(l).vec_and(order::is_nan::<Input, Width>(r)));
+        let apart = if comptime!(dtype.is_float()) {
+            let l = Lanes::cast_from(l);
+            let r = Lanes::cast_from(r);
+            let share = (l - r).abs() / max(max(l.abs(), r.abs()), size);
+            select_many(order::is_finite::<Acc, Width>(share), share, number(1.0))
+        } else {
+            number(1.0)
+        };
+        largest = max(largest, select_many(same, number(0.0), apart));
+    }
+    largest
+}

@@ -1,0 +1,13 @@
+//! Ops made of other ops: tuples, [`SkipNan`], and maps on read and on write.
+//!
+//! A tuple of two to six ops is an op. It reads the input once and returns a tuple of results.
+
+mod laws;
+mod map;
+pub mod maps;
+mod skip_nan;
+mod tuple;
+
+pub use laws::{Law, LawGap};
+pub use map::{Map, MapInput, MapOutput};
+pub use skip_nan::SkipNan;

@@ -1,0 +1,143 @@
+//! Plans for described devices, walked on the host.
+
+use std::path::Path;
+
+use cubefold_kernels::dtype::{F32, U8};
+use cubefold_kernels::{Hardware, Processor};
+use cubefold_reduce::plan::Pass;
+use cubefold_testkit::case::Case;
+use cubefold_testkit::described::Described;
+use cubefold_testkit::simulate::{Traffic, check_limits, simulate};
+use cubefold_testkit::trial::{Planned, Trial};
+use cubefold_testkit::trials;
+
+fn walk(hardware: &Hardware, planned: &Planned) -> anyhow::Result<Traffic> {
+    let Planned { request, input, init, plan } = planned;
+    simulate(plan, hardware, input, &request.reduced(input.shape.len()), *init)
+}
+
+fn suite(name: &str) -> impl Iterator<Item = Case> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/suites").join(name);
+    Case::load_all(&path).unwrap().into_iter().filter(|case| case.request().is_ok())
+}
+
+#[test]
+fn each_element_is_read_once_and_each_cell_written_once() {
+    for (device, seed) in Described::all().zip(1..) {
+        let hardware = device.hardware();
+        let check = |_: &Trial, planned: &Planned| walk(&hardware, planned).map(drop);
+        trials::every_path(&hardware, check)
+            .unwrap_or_else(|error| panic!("{device:?}: {error:#}"));
+        trials::random(&hardware, 400, seed, check)
+            .unwrap_or_else(|error| panic!("{device:?}: {error:#}"));
+    }
+}
+
+#[test]
+fn many_cores_and_rows_of_cubes_divide_the_work() {
+    let cpu = Described::Cpu64.hardware();
+    let narrow_grid = Hardware { max_cubes: [7, 65535], ..Described::Webgpu.hardware() };
+    for (shape, axes) in [
+        (&[500, 301][..], &[1][..]),
+        (&[500, 301], &[0]),
+        (&[30, 50, 101], &[0, 2]),
+        (&[50_000, 3], &[1]),
+    ] {
+        let mut trial = Trial::dense("argmax", F32, shape, axes);
+        walk(&narrow_grid, &trial.plan(&narrow_grid).unwrap()).unwrap();
+        trial.strategy.units = Some(64);
+        walk(&cpu, &trial.plan(&cpu).unwrap()).unwrap();
+    }
+}
+
+#[test]
+fn a_damaged_plan_is_caught() {
+    let hardware = Described::H100.hardware();
+    let damages: [fn(&mut Pass); 4] = [
+        |pass| pass.walk.cuts.span_part_len -= 4,
+        |pass| pass.walk.cuts.tasks -= 1,
+        |pass| pass.walk.origin.operands[1] += 4,
+        |pass| pass.walk.cells.strides.operands[2] = 0,
+    ];
+    for damage in damages {
+        let mut planned = Trial::dense("sum", F32, &[5, 1024], &[1]).plan(&hardware).unwrap();
+        walk(&hardware, &planned).unwrap();
+        damage(&mut planned.plan.passes[0]);
+        assert!(walk(&hardware, &planned).is_err());
+    }
+}
+
+#[test]
+fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
+    for device in Described::all() {
+        let hardware = device.hardware();
+        let name = if matches!(device, Described::Webgpu | Described::Cpu64) {
+            "cpu.jsonl"
+        } else {
+            "gpu.jsonl"
+        };
+        for case in suite(name).filter(|case| case.class.as_deref() != Some("small")) {
+            let view = case.view();
+            let plan = match case.request().unwrap().plan_new(&hardware, &view) {
+                Err(_) if device == Described::Webgpu && case.dtype != F32 => continue,
+                outcome => outcome.unwrap(),
+            };
+            check_limits(&plan, &hardware).unwrap();
+            let (first, context) = (&plan.passes[0], format!("{} on {device:?}: {plan}", case.id));
+            let layout = first.blueprint.layout();
+            let bytes = view.buffer_len * case.dtype.size();
+            let filled = match hardware.processor {
+                Processor::Cpu { cores, .. } => {
+                    first.walk.cuts.tasks >= layout.units
+                        && (layout.units == cores || bytes < 32 << 20)
+                }
+                Processor::Gpu { multiprocessors } => {
+                    first.walk.cuts.tasks / layout.teams() >= multiprocessors.unwrap_or(32)
+                }
+            };
+            assert!(filled, "{context}");
+            assert!(50 * plan.scratch.iter().sum::<usize>() < bytes, "{context}");
+        }
+    }
+}
+
+#[test]
+fn addresses_widen_past_two_to_the_31() {
+    let hardware = Described::H100.hardware();
+    let address = |len| Trial::dense("argmax", U8, &[len], &[0]).plan(&hardware).unwrap().plan;
+    assert_eq!(address(1 << 30).passes[0].address, cubecl::prelude::AddressType::U32);
+    let huge = address(5 << 30);
+    assert_eq!(
+        (huge.passes[0].address, huge.outputs[0].dtype),
+        (cubecl::prelude::AddressType::U64, cubefold_kernels::dtype::U64)
+    );
+    check_limits(&huge, &hardware).unwrap();
+}
+
+/// The suite's dense cases, with their longest axes cut so that a walk takes a moment.
+#[test]
+fn dense_cases_touch_few_more_sectors_than_they_need() {
+    for mut case in suite("gpu.jsonl").filter(|case| case.strides.is_none()) {
+        while case.shape.iter().product::<usize>() > 1 << 19 {
+            let outermost =
+                case.shape.iter().position(|&len| len > 64).filter(|_| case.shape[0] <= 2);
+            case.shape[outermost.unwrap_or(0)] /= 2;
+        }
+        // A small device, so that the cut case is still a large one for it.
+        let hardware = Hardware {
+            processor: Processor::Gpu { multiprocessors: Some(1) },
+            ..Described::H100.hardware()
+        };
+        let (request, input) = (case.request().unwrap(), case.view());
+        let plan = request.plan_new(&hardware, &input).unwrap();
+        let needed = (input.buffer_len * case.dtype.size()).div_ceil(32);
+        let planned = Planned { request, input, init: cubefold_tile::InitFrom::Identity, plan };
+        let touched = walk(&hardware, &planned).unwrap().sectors;
+        assert!(
+            10 * touched <= 11 * needed,
+            "{}: {touched} sectors for {needed}\n{}",
+            case.id,
+            planned.plan
+        );
+    }
+}
