@@ -35,7 +35,8 @@ enum Task {
         #[arg(required = true)]
         files: Vec<PathBuf>,
     },
-    /// Prints the plan, the IR or the target code of a case; see `dump -- --help`.
+    /// Prints the plan, the IR or the target code of a case; see `dump --help`.
+    #[command(disable_help_flag = true)]
     Dump {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
@@ -80,8 +81,15 @@ struct On {
     backend: Backend,
 }
 
-fn main() -> Result<ExitCode> {
-    match Task::parse() {
+fn main() -> ExitCode {
+    perform(Task::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn perform(task: Task) -> Result<ExitCode> {
+    match task {
         Task::Demo { file, on: On { backend } } => {
             // A typing mistake should not cost a build.
             if let Some(file) = &file {

@@ -201,7 +201,7 @@ impl Lanes {
             Err(error) => return Ok(Outcome::Skipped(format!("{error:#}"))),
         };
         run(self.build.cargo("test").args(["--test", "target_code"]))?;
-        run(compile.arg("--cuda-tools").arg(tools))?;
+        run(compile.env("CUDA_PATH", tools.join("..")).arg("--cuda-tools").arg(tools))?;
         Ok(Outcome::Compiled(format!("{share}, through ptxas and nvcc for sm_90a")))
     }
 }

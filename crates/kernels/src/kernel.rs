@@ -95,7 +95,7 @@ impl KernelMetadata for PassKernel {
     fn id(&self) -> KernelId {
         let settings = settings(&self.pass);
         KernelId::new::<Self>()
-            .cube_dim(settings.cube_dim.into())
+            .cube_dim(settings.cube_dim)
             .address_type(settings.address_type)
             .mode(settings.execution_mode)
             .info(self.key.clone())

@@ -59,8 +59,14 @@ enum Command {
     Compile(offline::Compile),
 }
 
-fn main() -> Result<ExitCode> {
-    let Cli { lane: options, command } = Cli::parse();
+fn main() -> ExitCode {
+    perform(Cli::parse()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn perform(Cli { lane: options, command }: Cli) -> Result<ExitCode> {
     let lane = || Lane::open(options);
     match command {
         Command::Probe => {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use cubecl::ir::ElemType;
 use cubefold_kernels::Error;
 
 use crate::case::{Case, Expect};
@@ -31,10 +32,9 @@ pub fn run(lane: &Lane, files: &[PathBuf], stride: usize) -> Result<Tally> {
     for file in files {
         for case in Case::load(file)?.into_iter().step_by(stride) {
             if let Ok(case) = &case
-                && case.request().is_ok()
-                && !lane.hardware.types.contains(case.dtype)
+                && let Some(dtype) = lacking(lane, case)
             {
-                println!("SKIP {}: the device cannot store or compute in {}", case.id, case.dtype);
+                println!("SKIP {}: the device cannot store or compute in {dtype}", case.id);
                 tally.skipped += 1;
                 continue;
             }
@@ -48,6 +48,14 @@ pub fn run(lane: &Lane, files: &[PathBuf], stride: usize) -> Result<Tally> {
         }
     }
     Ok(tally)
+}
+
+/// The case's dtype, or the 64-bit total of its integers, if the device lacks it.
+fn lacking(lane: &Lane, case: &Case) -> Option<ElemType> {
+    match case.request().ok()?.plan_new(&lane.hardware, &case.view()) {
+        Err(Error::NoWideIntegers { dtype, .. }) => Some(dtype),
+        _ => Some(case.dtype).filter(|&dtype| !lane.hardware.types.contains(dtype)),
+    }
 }
 
 /// Runs one case and compares the outcome.

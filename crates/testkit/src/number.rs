@@ -36,7 +36,7 @@ impl Number {
         by_type!(dtype, T,
             int => Self::Int(first::<T>(bytes).into()),
             half => Self::Float(first::<T>(bytes).into()),
-            float => Self::Float(f64::from(first::<T>(bytes))))
+            float => Self::Float(first::<T>(bytes) as _))
     }
 
     /// Writes it at the start of `bytes`. Floats round and integers wrap.

@@ -212,7 +212,7 @@ impl Trial {
                     2.0 * tiny,
                 ])
             }
-            (Data::Awkward, true) if self.seed % 2 == 0 => pick(&[0.0, -0.0]),
+            (Data::Awkward, true) if self.seed.is_multiple_of(2) => pick(&[0.0, -0.0]),
             (Data::Awkward, false) if rare => {
                 let half = 1i128 << (dtype.size_bits() - 1);
                 Number::Int([half, half - 1, -1, 0][noise as usize % 4])

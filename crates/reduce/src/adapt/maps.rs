@@ -6,6 +6,8 @@ use super::{Map, MapInput, MapOutput};
 use crate::op::prelude::*;
 use crate::ops::{Mean, Sum};
 
+type SumOf<M> = MapInput<Sum, M>;
+
 /// `sum(x * y)`, of inputs `[x, y]`.
 pub const Dot: MapInput<Sum, Product> = MapInput(Sum, Product);
 
@@ -16,7 +18,7 @@ pub const MeanSquaredError: MapInput<Mean, SquaredDifference> = MapInput(Mean, S
 ///
 /// With weights of 0 and 1 it is a masked mean: an element of weight 0 is left out even if it is
 /// NaN or infinite.
-pub const WeightedMean: MapOutput<(MapInput<Sum, Weighted>, MapInput<Sum, Second>), Ratio> =
+pub const WeightedMean: MapOutput<(SumOf<Weighted>, SumOf<Second>), Ratio> =
     MapOutput((MapInput(Sum, Weighted), MapInput(Sum, Second)), Ratio);
 
 /// `x * y`.

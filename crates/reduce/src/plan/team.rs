@@ -72,13 +72,11 @@ fn on_gpu(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> Result<Crew> {
         if parallel { 1 } else { vectors.next_power_of_two().min(gpu::COLUMN_UNITS).min(units) };
     let steps =
         if parallel { geometry.span().len.div_ceil(lanes.width) } else { geometry.span().len };
+    let teams = if parallel { geometry.cells() } else { vectors * geometry.batches() };
     let mut size = match strategy.sharing {
         None if lanes.arrangement == Arrangement::Packed => 1,
-        None => {
-            let teams = if parallel { geometry.cells() } else { vectors * geometry.batches() };
-            natural_size(stage, lanes, teams, steps, geometry.lines(), side_by_side)
-                .min(units / side_by_side)
-        }
+        None => natural_size(stage, lanes, teams, steps, geometry.lines(), side_by_side)
+            .min(units / side_by_side),
         Some(Sharing::Unit) => 1,
         Some(Sharing::Group(size)) => size,
         Some(Sharing::Plane) => {
@@ -91,7 +89,7 @@ fn on_gpu(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> Result<Crew> {
 
     let state_bytes = stage.signature.state_bytes() * if parallel { 1 } else { lanes.width };
     let budget = gpu::SHARED_BYTES.min(hardware.max_shared_bytes);
-    let layout = loop {
+    let mut layout = loop {
         let stride = if size == 1 || strategy.sharing == Some(Sharing::Plane) {
             1
         } else {
@@ -116,6 +114,11 @@ fn on_gpu(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> Result<Crew> {
         )?;
         size /= 2;
     };
+    // A problem that leaves most of one cube idle gets a smaller cube.
+    let least = (size * layout.team.stride).max(planes.size).max(gpu::COLUMN_UNITS);
+    if strategy.units.is_none() && teams * size <= least {
+        layout.units = least.min(units);
+    }
     let span_ways = match geometry.lines() {
         1 => size,
         _ => floor_power_of_two(steps / lanes.tile).min(size),

@@ -65,9 +65,7 @@ impl<'a> Audit<'a> {
         }
         let tools = self.tools.context("CUDA's tools are needed")?;
         let sass = Sass::assemble(tools, &code)?;
-        if std::env::var("NONVCC").is_err()
-            && self.seen.len() % self.nvcc_every == 1 % self.nvcc_every
-        {
+        if self.seen.len() % self.nvcc_every == 1 % self.nvcc_every {
             let dir = tempfile::tempdir()?;
             // CubeCL writes for NVRTC, which has no <stdint.h> for these names to clash with.
             let source = targets::cpp(plan, pass, self.device)?;
@@ -77,12 +75,14 @@ impl<'a> Audit<'a> {
             let source =
                 lines.fold("#include <cstdint>".to_string(), |source, line| source + "\n" + line);
             std::fs::write(dir.path().join("kernel.cu"), source)?;
-            output_of(Command::new(tools.join("nvcc")).current_dir(&dir).args([
-                "-arch=sm_90a",
-                "-cubin",
-                "-w",
-                "kernel.cu",
-            ]))?;
+            output_of(
+                Command::new(std::path::absolute(tools.join("nvcc"))?).current_dir(&dir).args([
+                    "-arch=sm_90a",
+                    "-cubin",
+                    "-w",
+                    "kernel.cu",
+                ]),
+            )?;
         }
         if timed {
             ensure!(
