@@ -1,6 +1,7 @@
 //! Criterion benchmarks. Run them with `cargo xtask criterion [FILTER] [--backend NAME]`.
 
 use std::hint::black_box;
+use std::time::Duration;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use cubefold_benches::clock::complete;
@@ -117,5 +118,10 @@ fn planning(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, sum, composition, planning);
+criterion_group! {
+    name = benches;
+    // Short, so that benchmarks that are compared see a shared machine in the same state.
+    config = Criterion::default().warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1)).sample_size(20);
+    targets = sum, composition, planning
+}
 criterion_main!(benches);

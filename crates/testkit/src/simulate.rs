@@ -230,6 +230,12 @@ impl Launch<'_> {
                 {
                     let window = (columns.unchecked(&alone, vector).end == tile)
                         .then(|| columns.window(row, vector));
+                    let (first_unchecked, distance) = columns.unchecked_rows(tile);
+                    let row = if window.is_some() {
+                        row
+                    } else {
+                        first_unchecked + (row - rows.first) * distance
+                    };
                     let first = vector * reading.width;
                     let mut add = |lane: usize, value: u64| {
                         cells[first + lane] = cells[first + lane].wrapping_add(value)

@@ -37,6 +37,9 @@ pub struct Reading {
     pub width: usize,
     /// The vectors that a unit loads before it folds them.
     pub tile: usize,
+    /// Perpendicular: whether the rows of a tile come from equal stretches of the task, so that each
+    /// is a long stream through memory, and not from next to each other.
+    pub streams: bool,
     /// For an op that rounds, the tiles folded apart before they join the total.
     pub run: Option<usize>,
     /// The members of a team that divide the innermost reduced axis.

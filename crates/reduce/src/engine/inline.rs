@@ -104,6 +104,7 @@ impl Inline {
             arrangement: Arrangement::Plain,
             width,
             tile: self.tile,
+            streams: false,
             run: self.signature.rounds().then_some(tuning::RUN),
             span_ways: self.layout.team.size,
             line_ways: 1,

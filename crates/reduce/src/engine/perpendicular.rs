@@ -79,6 +79,15 @@ impl Columns {
         Run { first: run.first, end: select(vector < self.whole_vectors, end, run.first) }
     }
 
+    /// The first row of `tile` where it is read with no checks, and the distance between its rows.
+    pub fn unchecked_rows(&self, tile: usize) -> (usize, usize) {
+        if comptime!(self.reading.streams) {
+            (tile, self.full_tiles)
+        } else {
+            (self.rows_of(tile).first, 1usize.runtime())
+        }
+    }
+
     /// The lanes of `vector` that are in range in `row`.
     pub fn window(&self, row: usize, vector: usize) -> Window {
         let first = int::mul::<usize>(vector, comptime!(self.reading.width));
@@ -156,14 +165,16 @@ pub(crate) fn fold_columns<F: Feed>(
                 columns.whole_vectors
             };
             for tile in range_stepped(unchecked.first, unchecked.end, int::opaque_one()) {
+                let (row, distance) = columns.unchecked_rows(tile);
+                let step = columns.step.times(distance);
                 for vector in 0..whole {
-                    let at = columns.place(&first_row, columns.rows_of(tile).first, vector);
+                    let at = columns.place(&first_row, row, vector);
                     let lanes = positions.get(vector).get::<Index, Width>(0usize);
                     let next = absorb_tile::<F>(
                         &states.get(vector),
                         feed,
                         &at,
-                        &columns.step,
+                        &step,
                         lanes,
                         table,
                         reading,

@@ -59,6 +59,9 @@ impl Display for Pass {
             write!(f, ", {:?}", reading.arrangement)?;
         }
         write!(f, ", tiles of {} x {} lanes", reading.tile, reading.width)?;
+        if reading.streams {
+            write!(f, " in streams")?;
+        }
         let aligned = self.ports.sources.iter().all(|port| port.vectors.is_some());
         writeln!(f, "{}, {:?} at edges", if aligned { ", aligned" } else { "" }, reading.bounds)?;
 

@@ -15,6 +15,7 @@ pub(super) struct Lanes {
     pub arrangement: Arrangement,
     pub width: usize,
     pub tile: usize,
+    pub streams: bool,
     pub flat: Flattening,
 }
 
@@ -40,6 +41,7 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         arrangement: Arrangement::Plain,
         width,
         tile,
+        streams: false,
         flat: Flattening::default(),
     };
     if is_packable(stage, geometry, width) {
@@ -71,16 +73,30 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         let longest = (0..geometry.reduced.len()).max_by_key(|&at| geometry.reduced[at].len);
         geometry.reduced[..=longest.unwrap_or(0)].rotate_right(1);
     }
-    if let Some(rows) = rows_to_join(stage, geometry, geometry.cell_axis(), width) {
-        let flat = join_rows(geometry, rows);
-        return Ok(Lanes { arrangement: Arrangement::Flat, flat, ..plain(reader, width) });
-    }
-    let cells = geometry.cell_axis();
-    let mut lanes = plain(reader, usable_width(stage, geometry, cells, width, width));
-    if is_light(stage) && cells.len * stage.element_bytes >= cpu::STREAM_BYTES {
-        lanes.tile = cpu::WIDE_COLUMN_TILE;
+    let mut lanes = match rows_to_join(stage, geometry, geometry.cell_axis(), width) {
+        Some(rows) => Lanes {
+            arrangement: Arrangement::Flat,
+            flat: join_rows(geometry, rows),
+            ..plain(reader, width)
+        },
+        None => plain(reader, usable_width(stage, geometry, geometry.cell_axis(), width, width)),
+    };
+    lanes.streams = has_streams(stage, geometry);
+    let wide = geometry.cell_axis().len * stage.element_bytes >= cpu::STREAM_BYTES;
+    if lanes.streams && strategy.tile.is_none() || wide && is_light(stage) {
+        lanes.tile = cpu::COLUMN_STREAMS;
     }
     Ok(lanes)
+}
+
+/// Whether a CPU's block of columns is many whole rows that lie end to end.
+fn has_streams(stage: &Stage, geometry: &Geometry) -> bool {
+    let (span, cells) = (geometry.span(), geometry.cell_axis());
+    stage.hardware.is_cpu()
+        && stage.table.lifts
+        && (geometry.stride(cells), geometry.stride(span)) == (1, cells.len)
+        && cells.len * stage.signature.state_bytes().max(stage.element_bytes) <= cpu::BLOCK_BYTES
+        && span.len >= cpu::STREAM_ROWS
 }
 
 /// Whether a CPU's tile is free to suit the memory system, because the op needs next to nothing.

@@ -73,6 +73,7 @@ impl Draft {
             arrangement: lanes.arrangement,
             width: lanes.width,
             tile: lanes.tile,
+            streams: lanes.streams,
             run: cutting.run,
             span_ways: crew.span_ways,
             line_ways: crew.line_ways,

@@ -28,6 +28,9 @@ pub(super) fn distance(draft: &Draft, element_bytes: usize) -> PerOperand {
             }
         }
         Reader::Perpendicular if lanes.arrangement == Arrangement::Packed => ahead(cells, span.len),
+        Reader::Perpendicular if lanes.streams => {
+            cells.strides.times(cpu::STREAM_PREFETCH_BYTES / element_bytes)
+        }
         Reader::Perpendicular => {
             let block = cutting.cuts.block_len.min(cells.len);
             if block * element_bytes >= cpu::STREAM_BYTES

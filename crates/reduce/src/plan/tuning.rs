@@ -16,9 +16,12 @@ pub mod cpu {
     /// The states of a block of columns stay in the first-level cache.
     pub const BLOCK_BYTES: usize = 16 << 10;
     /// A monoid does so little that the pattern of its loads decides: along long rows, 16 at a
-    /// time were 15% faster than 8, and across wide columns 4 streams were 8% faster than 8.
+    /// time were 15% faster than 8.
     pub const LONG_ROW_TILE: usize = 16;
-    pub const WIDE_COLUMN_TILE: usize = 4;
+    /// Down columns, 4 streams beat 2 and 8, and were 10 to 25% faster than adjacent rows.
+    pub const COLUMN_STREAMS: usize = 4;
+    /// With fewer rows, the streams are too short to matter.
+    pub const STREAM_ROWS: usize = 256;
     /// A row or a block of columns with this many bytes is a stream of its own.
     pub const STREAM_BYTES: usize = 4 << 10;
     /// How far ahead one stream is prefetched. Between 4 and 32 KiB, 16 was best along rows, by
@@ -27,6 +30,8 @@ pub mod cpu {
     pub const COLUMN_PREFETCH_BYTES: usize = 8 << 10;
     /// The same for each of a tile's streams across wide columns.
     pub const WIDE_PREFETCH_BYTES: usize = 1 << 10;
+    /// And for streams that run on from one row into the next.
+    pub const STREAM_PREFETCH_BYTES: usize = 4 << 10;
     /// Less work than this for each thread does not repay waking it.
     pub const BYTES_PER_CORE: usize = 512 << 10;
     /// With this many tasks for each thread, an uneven share costs little.
