@@ -15,3 +15,7 @@ pub mod simulate;
 pub mod tensor;
 pub mod trial;
 pub mod trials;
+
+#[cfg(all(doctest, feature = "cpu"))]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

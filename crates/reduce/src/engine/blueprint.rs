@@ -40,6 +40,9 @@ pub struct Reading {
     /// Perpendicular: whether the rows of a tile come from equal stretches of the task, so that each
     /// is a long stream through memory, and not from next to each other.
     pub streams: bool,
+    /// Parallel: whether what follows the last tile is read before the first. On a GPU that frees
+    /// registers during the main loop, and on a CPU it would break the stream.
+    pub leftovers_first: bool,
     /// For an op that rounds, the tiles folded apart before they join the total.
     pub run: Option<usize>,
     /// The members of a team that divide the innermost reduced axis.

@@ -105,6 +105,7 @@ impl Inline {
             width,
             tile: self.tile,
             streams: false,
+            leftovers_first: false,
             run: self.signature.rounds().then_some(tuning::RUN),
             span_ways: self.layout.team.size,
             line_ways: 1,

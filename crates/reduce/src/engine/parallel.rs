@@ -114,28 +114,25 @@ pub(crate) fn fold_row<F: Feed>(
     #[comptime] table: FoldTable,
     #[comptime] reading: Reading,
 ) {
-    // An op that rounds folds each run apart, so that no chain of additions grows long.
+    if reading.leftovers_first {
+        fold_leftovers::<F>(total, feed, row, lane_positions, table, reading);
+        fold_tiles::<F>(total, feed, row, lane_positions, table, reading);
+    } else {
+        fold_tiles::<F>(total, feed, row, lane_positions, table, reading);
+        fold_leftovers::<F>(total, feed, row, lane_positions, table, reading);
+    }
+}
+
+#[cube]
+fn fold_tiles<F: Feed>(
+    total: &mut State,
+    feed: &F,
+    row: &Row,
+    lane_positions: Indices,
+    #[comptime] table: FoldTable,
+    #[comptime] reading: Reading,
+) {
     let apart = comptime!(reading.run.is_some());
-    // The leftovers go first, so that what locates them holds no register during the main loop.
-    let mut state = open(total, table, apart);
-    for single in range_stepped(0usize, row.singles, int::opaque_one()) {
-        let next =
-            absorb_single::<F>(&state, feed, &row.single(single), lane_positions, table, reading);
-        state.assign(&next);
-    }
-    if comptime!(reading.width > 1 && reading.bounds != Bounds::Unchecked) {
-        // There are two at most, and a loop over them would cost a short row dearly.
-        #[unroll]
-        for edge in 0..comptime!(1 + usize::from(reading.arrangement == Arrangement::Peeled)) {
-            if row.edges > edge {
-                let (at, window) = row.edge(edge);
-                let next =
-                    absorb_edge::<F>(&state, feed, &at, window, lane_positions, table, reading);
-                state.assign(&next);
-            }
-        }
-    }
-    close(total, &state, table, apart);
     for number in 0..Run::count(row.tiles, reading) {
         let run = Run::new(number, row.tiles, reading);
         let mut state = open(total, table, apart);
@@ -155,6 +152,38 @@ pub(crate) fn fold_row<F: Feed>(
     }
 }
 
+#[cube]
+fn fold_leftovers<F: Feed>(
+    total: &mut State,
+    feed: &F,
+    row: &Row,
+    lane_positions: Indices,
+    #[comptime] table: FoldTable,
+    #[comptime] reading: Reading,
+) {
+    let apart = comptime!(reading.run.is_some());
+    let mut state = open(total, table, apart);
+    for single in range_stepped(0usize, row.singles, int::opaque_one()) {
+        let next =
+            absorb_single::<F>(&state, feed, &row.single(single), lane_positions, table, reading);
+        state.assign(&next);
+    }
+    if comptime!(reading.width > 1 && reading.bounds != Bounds::Unchecked) {
+        // There are two at most, and a loop over them would cost a short row dearly.
+        #[unroll]
+        for edge in 0..comptime!(1 + usize::from(reading.arrangement == Arrangement::Peeled)) {
+            if row.edges > edge {
+                let (at, window) = row.edge(edge);
+                let next =
+                    absorb_edge::<F>(&state, feed, &at, window, lane_positions, table, reading);
+                state.assign(&next);
+            }
+        }
+    }
+    close(total, &state, table, apart);
+}
+
+/// An op that rounds folds each run `apart`, so that no chain of additions grows long.
 #[cube]
 fn open(total: &mut State, #[comptime] table: FoldTable, #[comptime] apart: bool) -> State {
     if apart {

@@ -74,6 +74,7 @@ impl Draft {
             width: lanes.width,
             tile: lanes.tile,
             streams: lanes.streams,
+            leftovers_first: !hardware.is_cpu(),
             run: cutting.run,
             span_ways: crew.span_ways,
             line_ways: crew.line_ways,
