@@ -74,7 +74,7 @@ impl Walk {
     /// This walk as kernel values, where operands `1..=inputs` are read.
     ///
     /// A number is fixed only if the blueprint implies it, or if it is a stride of 0 or 1 along
-    /// the lanes.
+    /// the lanes, or a prefetch distance of 0.
     pub fn declare(&self, blueprint: &Blueprint, inputs: usize, to: &mut Declarer) -> WalkExpand {
         let reading = blueprint.reading;
         let parallel = reading.reader == Reader::Parallel;
@@ -106,7 +106,9 @@ impl Walk {
                 to.axis(axis, false, |operand, _| output(operand))
             }),
             part_strides: to.offsets(&self.part_strides, |operand, _| !output(operand)),
-            ahead: to.offsets(&self.ahead, |operand, _| position(operand) || output(operand)),
+            ahead: to.offsets(&self.ahead, |operand, distance| {
+                position(operand) || output(operand) || distance == 0
+            }),
             cuts: CutsExpand {
                 blocks: to.number(cuts.blocks, false),
                 block_len: to.number(cuts.block_len, one_commit),

@@ -92,7 +92,7 @@ pub(super) fn store<N: Size>(
     }
 }
 
-/// Asks for the `len` elements that lie `ahead` of `view`.
+/// Asks for the `len` elements that lie `ahead` of `view`, unless that is known to be 0.
 #[cube]
 pub(super) fn prefetch(
     data: &[Stored],
@@ -102,7 +102,8 @@ pub(super) fn prefetch(
     #[comptime] access: Option<CpuAccess>,
 ) {
     let access = applicable(view, access).comptime();
-    if comptime!(access.is_some()) {
+    let distance = int::as_constant::<usize>(ahead).comptime();
+    if comptime!(access.is_some() && distance != Some(0)) {
         let dtype = elem_type_of::<Stored>().comptime();
         let line = comptime!(CACHE_LINE_BYTES / dtype.size());
         let first = view.offset + ahead;

@@ -16,6 +16,7 @@ pub(super) struct Lanes {
     pub width: usize,
     pub tile: usize,
     pub streams: bool,
+    pub prefetches: bool,
     pub flat: Flattening,
 }
 
@@ -42,6 +43,7 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         width,
         tile,
         streams: false,
+        prefetches: stage.hardware.is_cpu(),
         flat: Flattening::default(),
     };
     if is_packable(stage, geometry, width) {
@@ -83,7 +85,9 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
     };
     lanes.streams = has_streams(stage, geometry);
     let wide = geometry.cell_axis().len * stage.element_bytes >= cpu::STREAM_BYTES;
-    if lanes.streams && strategy.tile.is_none() || wide && is_light(stage) {
+    if lanes.streams && is_light(stage) {
+        (lanes.tile, lanes.prefetches) = (cpu::LIGHT_COLUMN_STREAMS, false);
+    } else if lanes.streams && strategy.tile.is_none() || wide && is_light(stage) {
         lanes.tile = cpu::COLUMN_STREAMS;
     }
     Ok(lanes)

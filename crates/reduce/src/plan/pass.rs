@@ -154,7 +154,7 @@ impl Draft {
             span: axis(geometry.span()),
             lines: padded(&geometry.reduced[1..], 0),
             part_strides: offsets(&part_strides),
-            ahead: offsets(&if hardware.is_cpu() {
+            ahead: offsets(&if lanes.prefetches {
                 prefetch::distance(self, stage.element_bytes)
             } else {
                 PerOperand::default()

@@ -20,6 +20,8 @@ pub mod cpu {
     pub const LONG_ROW_TILE: usize = 16;
     /// Down columns, 4 streams beat 2 and 8, and were 10 to 25% faster than adjacent rows.
     pub const COLUMN_STREAMS: usize = 4;
+    /// For a monoid, 8 streams left to the hardware's own prefetching were 15% faster still.
+    pub const LIGHT_COLUMN_STREAMS: usize = 8;
     /// With fewer rows, the streams are too short to matter.
     pub const STREAM_ROWS: usize = 256;
     /// A row or a block of columns with this many bytes is a stream of its own.
