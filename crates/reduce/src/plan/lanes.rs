@@ -86,7 +86,9 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
     lanes.streams = has_streams(stage, geometry);
     let wide = geometry.cell_axis().len * stage.element_bytes >= cpu::STREAM_BYTES;
     if lanes.streams && is_light(stage) {
-        (lanes.tile, lanes.prefetches) = (cpu::LIGHT_COLUMN_STREAMS, false);
+        lanes.tile = cpu::LIGHT_COLUMN_STREAMS;
+        // Loads that straddle cache lines still gain from it.
+        lanes.prefetches = !geometry.cell_axis().len.is_multiple_of(width);
     } else if lanes.streams && strategy.tile.is_none() || wide && is_light(stage) {
         lanes.tile = cpu::COLUMN_STREAMS;
     }

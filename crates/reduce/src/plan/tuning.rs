@@ -33,7 +33,7 @@ pub mod cpu {
     /// The same for each of a tile's streams across wide columns.
     pub const WIDE_PREFETCH_BYTES: usize = 1 << 10;
     /// And for streams that run on from one row into the next.
-    pub const STREAM_PREFETCH_BYTES: usize = 4 << 10;
+    pub const STREAM_PREFETCH_BYTES: usize = 2 << 10;
     /// Less work than this for each thread does not repay waking it.
     pub const BYTES_PER_CORE: usize = 512 << 10;
     /// With this many tasks for each thread, an uneven share costs little.
