@@ -64,22 +64,21 @@ impl Build {
 
     /// Builds `cubefold-lab`. The path holds until another build of it.
     pub fn lab(self) -> Result<PathBuf> {
-        self.program(&["--bin", "cubefold-lab"], "cubefold-lab")
+        program(self.cargo("build").args(["--bin", "cubefold-lab"]), "cubefold-lab")
     }
 
-    pub fn lab_with_peers(self) -> Result<PathBuf> {
-        self.program(
-            &["--bin", "cubefold-lab", "--features", "cubefold-benches/cubek"],
-            "cubefold-lab",
-        )
+    /// The same with cubek-reduce, and with `variable` set for the build.
+    pub fn lab_with_peers(self, variable: Option<(&str, &str)>) -> Result<PathBuf> {
+        let args = ["--bin", "cubefold-lab", "--features", "cubefold-benches/cubek"];
+        program(self.cargo("build").args(args).envs(variable), "cubefold-lab")
     }
 
     pub fn example(self, name: &str) -> Result<PathBuf> {
-        self.program(&["--example", name], &format!("examples/{name}"))
+        program(self.cargo("build").args(["--example", name]), &format!("examples/{name}"))
     }
+}
 
-    fn program(self, args: &[&str], path: &str) -> Result<PathBuf> {
-        run(self.cargo("build").args(args))?;
-        Ok(target().join("debug").join(format!("{path}{EXE_SUFFIX}")))
-    }
+fn program(build: &mut Command, path: &str) -> Result<PathBuf> {
+    run(build)?;
+    Ok(target().join("debug").join(format!("{path}{EXE_SUFFIX}")))
 }

@@ -109,8 +109,11 @@ fn perform(task: Task) -> Result<ExitCode> {
         }
         Task::Bench { on: On { backend }, suite, filter, json, no_peers } => {
             let build = backend.prepare()?;
-            let mut bench =
-                backend.command(if no_peers { build.lab()? } else { build.lab_with_peers()? });
+            let mut bench = backend.command(if no_peers {
+                build.lab()?
+            } else {
+                build.lab_with_peers(None)?
+            });
             let default = if backend == Backend::Cpu { "cpu.jsonl" } else { "gpu.jsonl" };
             let suite = suite.unwrap_or(cargo::root().join("benches/suites").join(default));
             bench.arg("bench").arg("--suite").arg(suite);

@@ -14,7 +14,9 @@ use crate::{run, setup};
 const MOST_BYTES: u64 = 55 << 20;
 
 pub fn bundle(backend: Backend, out: &Path) -> Result<()> {
-    let lab = backend.prepare()?.lab_with_peers()?;
+    // The machine that packs may have another toolkit, or none.
+    let toolkit = (backend == Backend::Cuda).then_some(("CUDARC_CUDA_VERSION", "13000"));
+    let lab = backend.prepare()?.lab_with_peers(toolkit)?;
     let staging = tempfile::tempdir()?;
     let bundle = staging.path().join("cubefold-bundle");
     fs::create_dir_all(bundle.join("cases"))?;

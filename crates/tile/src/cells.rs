@@ -13,7 +13,7 @@ pub trait Cells: CubeType {
     /// Replaces what they hold.
     fn store(&mut self, state: &State);
 
-    /// Adds to them atomically. Cells that cannot, call [`refuse_atomics`].
+    /// Adds to them atomically. Cells that cannot, call [`refuse_atomics()`].
     fn add(&mut self, state: &State);
 }
 

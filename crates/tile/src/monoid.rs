@@ -32,7 +32,7 @@ impl Monoid {
     }
 
     /// The type that values of `dtype` are combined in: an integer key for float extrema, and
-    /// otherwise their own. A long fold saves work by staying in it; see [`encode`].
+    /// otherwise their own. A long fold saves work by staying in it; see [`encode()`].
     pub fn working_type(self, dtype: ElemType) -> ElemType {
         self.keyed(dtype).map_or(dtype, |_| order::key_type(dtype))
     }
@@ -49,7 +49,7 @@ pub fn working_type<T: Numeric>(#[comptime] monoid: Monoid) -> comptime_type!(El
     comptime!(monoid.working_type(dtype))
 }
 
-/// `x` in `K`, the [`working_type`] of `T`, where the same monoid gives the same result.
+/// `x` in `K`, the [`working_type()`] of `T`, where the same monoid gives the same result.
 #[cube]
 pub fn encode<T: Numeric, K: Int, N: Size>(
     #[comptime] monoid: Monoid,
@@ -63,7 +63,7 @@ pub fn encode<T: Numeric, K: Int, N: Size>(
     }
 }
 
-/// The inverse of [`encode`].
+/// The inverse of [`encode()`].
 #[cube]
 pub fn decode<T: Numeric, K: Int, N: Size>(
     #[comptime] monoid: Monoid,

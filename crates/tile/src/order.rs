@@ -165,14 +165,14 @@ fn nan_shift<T: Numeric, K: Int, N: Size>(#[comptime] end: End) -> Vector<K, N> 
     splat::<K, N>(comptime!(if end == End::Largest { -nans } else { nans }))
 }
 
-/// A key that ascends as the float `x` does, with every NaN at `end`. [`from_key`] restores the
+/// A key that ascends as the float `x` does, with every NaN at `end`. [`from_key()`] restores the
 /// bits, so `-0` lies just below `0`.
 #[cube]
 pub fn to_key<T: Numeric, K: Int, N: Size>(x: Vector<T, N>, #[comptime] end: End) -> Vector<K, N> {
     reflect_negatives::<K, N>(Vector::reinterpret(x)) + nan_shift::<T, K, N>(end)
 }
 
-/// The inverse of [`to_key`].
+/// The inverse of [`to_key()`].
 #[cube]
 pub fn from_key<T: Numeric, K: Int, N: Size>(
     key: Vector<K, N>,

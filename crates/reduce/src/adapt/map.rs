@@ -14,7 +14,7 @@ pub trait Map: Sized + 'static {
     /// Whether it computes in floats even on integers, which otherwise stay 64-bit integers.
     const FLOAT: bool = false;
 
-    /// Its run-time parameters, which [`param`] reads.
+    /// Its run-time parameters, which [`param()`] reads.
     const PARAMS: fn(&Self) -> Vec<f64> = |_| Vec::new();
 
     /// The value for [`Item::input`] 0, 1, and so on.

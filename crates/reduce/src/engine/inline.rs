@@ -93,7 +93,7 @@ impl Inline {
         Ok(Self { signature, params, table, layout, tile })
     }
 
-    /// How the cube is arranged. [`cubefold_tile::team_of`] gives a unit's row in it.
+    /// How the cube is arranged. [`cubefold_tile::team_of()`] gives a unit's row in it.
     pub fn layout(&self) -> CubeLayout {
         self.layout
     }
@@ -184,7 +184,7 @@ pub fn reduce_row<'a, T: Numeric, N: Size, S: Source<T, N> + 'a>(
     op::finish(table, &merge_team(&total.merge_lanes(table.combiner), table.combiner, layout), len)
 }
 
-/// As [`reduce_row`], but one unit of the team hands the outputs to `sink`.
+/// As [`reduce_row()`], but one unit of the team hands the outputs to `sink`.
 #[cube]
 pub fn reduce_row_into<T: Numeric, N: Size, S: Source<T, N>, K: Sink>(
     source: &S,

@@ -13,7 +13,7 @@ use super::{Blueprint, Columns, Port, Reader, Task, Walk};
 /// Carries out a pass from `sources` to `sinks`.
 ///
 /// Nothing is checked: the walk, the ports and the launch must all come from one
-/// [`Pass`](crate::plan::Pass), and [`enter`](crate::op::enter) must have set the op's types.
+/// [`Pass`](crate::plan::Pass), and [`enter`](crate::op::enter()) must have set the op's types.
 #[cube]
 pub fn run_pass(
     sources: &Sequence<Port>,

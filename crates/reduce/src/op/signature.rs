@@ -230,7 +230,7 @@ impl Signature {
         Self { resumable: true, ..self }
     }
 
-    /// Sets the run-time parameters, which [`param`](super::param) reads. Changing their values
+    /// Sets the run-time parameters, which [`param`](super::param()) reads. Changing their values
     /// compiles no new kernel.
     pub fn params(self, params: impl IntoIterator<Item = f64>) -> Self {
         Self { params: Params(params.into_iter().collect()), ..self }
