@@ -1,6 +1,7 @@
 // Times CUB for the comparison; `benches/src/protocol.rs` defines the lines.
 //
-// CUB reduces a whole buffer, or rows that lie end to end, so it has no way for other layouts.
+// CUB reduces a whole buffer, or rows or segments that lie end to end, so it has no way for other
+// layouts. The CUB of CUDA 13.0 has no top-k.
 // Its temporary storage and its output are allocated before it is timed.
 
 #include <chrono>
@@ -112,15 +113,32 @@ static std::vector<Way> ways_for(const std::string& op, int64_t rows, int64_t le
   return {};
 }
 
+template <class Op>
+static std::vector<Way> ragged(int64_t count, const int64_t* offsets, Op op, float identity) {
+  return {[=](void* temp, size_t& bytes, const char* in, char* out) {
+    return cub::DeviceSegmentedReduce::Reduce(temp, bytes, (const float*)in, (float*)out, count,
+                                              offsets, offsets + 1, op, identity);
+  }};
+}
+
+static Bytes read(const std::string& path) {
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  std::vector<char> bytes(file.tellg());
+  file.seekg(0).read(bytes.data(), bytes.size());
+  return Bytes(bytes);
+}
+
 struct Job {
   std::vector<Way> ways;
   std::vector<Bytes> copies;
-  Bytes output;
+  Bytes output, offsets;
 
   void load(std::istream& words, const char* input_file) {
     std::string op, dtype, correction;
-    int64_t skip_nan, count, offset, buffer_len, rank, rows = 1, len = 1, expected = 1;
-    words >> op >> dtype >> correction >> skip_nan >> count >> offset >> buffer_len >> rank;
+    int64_t skip_nan, k, largest, bounds;
+    int64_t count, offset, buffer_len, rank, rows = 1, len = 1, expected = 1;
+    words >> op >> dtype >> correction >> skip_nan >> k >> largest >> bounds;
+    words >> count >> offset >> buffer_len >> rank;
     std::vector<int64_t> axes(3 * rank);
     for (auto& number : axes) words >> number;
     bool dense_rows = offset == 0 && !skip_nan;
@@ -138,11 +156,16 @@ struct Job {
     if (dtype == "f16") ways = ways_for<__half, float>(op, rows, len);
     if (dtype == "bf16") ways = ways_for<__nv_bfloat16, float>(op, rows, len);
     if (dtype == "i32") ways = ways_for<int32_t, int64_t>(op, rows, len);
-    std::ifstream file(input_file, std::ios::binary | std::ios::ate);
-    std::vector<char> bytes(file.tellg());
-    file.seekg(0).read(bytes.data(), bytes.size());
-    copies.assign(count, Bytes(bytes));
-    output.resize(16 * rows);
+    if (bounds > 0) {
+      ways.clear();
+      if (dtype != "f32" || rows > 1) return;
+      offsets = read(std::string(input_file) + ".offsets");
+      const auto starts = (const int64_t*)raw(offsets);
+      if (op == "sum" || op == "mean") ways = ragged(bounds - 1, starts, cuda::std::plus<>{}, 0);
+      if (op == "max") ways = ragged(bounds - 1, starts, cuda::maximum<>{}, -INFINITY);
+    }
+    copies.assign(count, read(input_file));
+    output.resize(16 * (rows + bounds));
   }
 
   // A call to warm up, and then the microseconds of each timed call.

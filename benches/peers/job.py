@@ -13,6 +13,9 @@ class Job:
     dtype: str
     correction: float
     skip_nan: bool
+    k: int
+    largest: bool
+    segmented: bool
     copies: int
     offset: int
     shape: tuple[int, ...]
@@ -22,7 +25,7 @@ class Job:
     @staticmethod
     def parse(words: list[str]) -> "Job":
         op, dtype, correction = words[:3]
-        skip_nan, copies, offset, _buffer_len, _rank, *axes = map(int, words[3:])
+        skip_nan, k, largest, offsets, copies, offset, _len, _rank, *axes = map(int, words[3:])
         kinds = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}
         kind = dtype.rstrip("0123456789")
         return Job(
@@ -30,6 +33,9 @@ class Job:
             dtype=kinds[kind] + dtype.removeprefix(kind),
             correction=float(correction),
             skip_nan=bool(skip_nan),
+            k=k,
+            largest=bool(largest),
+            segmented=offsets > 0,
             copies=copies,
             offset=offset,
             shape=tuple(axes[0::3]),

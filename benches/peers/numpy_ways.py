@@ -24,16 +24,31 @@ def calls(job: Job) -> list[Call]:
         mean = x.mean(axes, keepdims=True)
         return x.var(axes, ddof=ddof, mean=mean), mean
 
-    def squares(x: np.ndarray) -> object:
+    def squares(x: np.ndarray) -> np.ndarray:
         if whole:
-            return np.dot(x.reshape(-1), x.reshape(-1))
+            return np.asarray(np.dot(x.reshape(-1), x.reshape(-1)))
         every = list(range(x.ndim))
-        return np.einsum(x, every, x, every, [axis for axis in every if axis not in axes])
+        kept = [axis for axis in every if axis not in axes]
+        return np.asarray(np.einsum(x, every, x, every, kept))
 
     def logsumexp(x: np.ndarray) -> object:
         top = x.max(axes, keepdims=True)
         shifted = x - top
         return np.log(np.exp(shifted, out=shifted).sum(axes, keepdims=True)) + top
+
+    def partition(x: np.ndarray, place: int, taken: range) -> tuple[np.ndarray, np.ndarray]:
+        indices = np.argpartition(x, place, axes[0]).take(taken, axes[0])
+        return np.take_along_axis(x, indices, axes[0]), indices
+
+    def top_k(x: np.ndarray) -> object:
+        first = x.shape[axes[0]] - job.k if job.largest else 0
+        place = first if job.largest else job.k - 1
+        values, indices = partition(x, place, range(first, first + job.k))
+        order = np.argsort(values, axes[0])
+        return [np.take_along_axis(each, order, axes[0]) for each in (values, indices)]
+
+    def kth(k: int) -> list[Call]:
+        return [lambda x: partition(x, k - 1, range(k - 1, k))]
 
     same = ["sum", "prod", "mean", "min", "max", "any", "all", "count_nonzero"]
     table: dict[str, list[Call]] = {name: plain(name) for name in same}
@@ -53,8 +68,21 @@ def calls(job: Job) -> list[Call]:
         "l2_norm": [lambda x: np.sqrt(squares(x))],
         "sum_squares": [squares],
         "logsumexp": [logsumexp],
+        "top_k": [top_k],
+        "kth": kth(job.k),
+        "median": kth((job.shape[axes[0]] + 1) // 2) if axes else [],
     }
     return table.get(job.name, [])
+
+
+def segmented_calls(job: Job, offsets: np.ndarray) -> list[Call]:
+    """In NumPy's favour, this leaves out mending empty segments and dividing a mean."""
+    folds = {"sum": "add", "mean": "add", "prod": "multiply", "min": "minimum", "max": "maximum"}
+    if job.name not in folds:
+        return []
+    fold, axis = getattr(np, folds[job.name]), job.axes[0]
+    starts = np.minimum(offsets[:-1], job.shape[axis] - 1)
+    return [lambda x: fold.reduceat(x, starts, axis)]
 
 
 def ways(job: Job, input_file: Path) -> list[Way]:
@@ -67,4 +95,7 @@ def ways(job: Job, input_file: Path) -> list[Way]:
     def bind(call: Call) -> Way:
         return lambda _copy: call(view)
 
+    if job.segmented:
+        offsets = np.fromfile(input_file.with_suffix(".offsets"), dtype=np.int64)
+        return [bind(call) for call in segmented_calls(job, offsets)]
     return [bind(call) for call in calls(job)]

@@ -54,14 +54,36 @@ def calls(job: Job) -> list[Call]:
         "l2_norm": [norm(2)] + [dot] * whole,
         "sum_squares": [norm(2)] + [dot] * whole,
         "logsumexp": [lambda x: x.logsumexp(axes)],
+        "top_k": [lambda x: x.topk(job.k, axes[0], job.largest)],
+        "kth": [lambda x: x.kthvalue(job.k, axes[0])],
+        "median": [lambda x: x.median(axes[0])],
         "nan_sum": [lambda x: x.nansum(axes)],
         "nan_mean": [lambda x: x.nanmean(axes)],
     }
     return table.get(job.name, [])
 
 
+def segmented_calls(job: Job, offsets: torch.Tensor) -> list[Call]:
+    if job.name not in ["sum", "mean", "min", "max", "prod"]:
+        return []
+    axis = job.axes[0]
+    each = offsets.expand(*job.shape[:axis], -1).contiguous()
+    found: list[Call] = [
+        lambda x: torch.segment_reduce(x, job.op, offsets=each, axis=axis, unsafe=True)
+    ]
+    if axis == 0 and len(job.shape) == 2 and job.op in ["sum", "mean", "max"]:
+        rows = torch.arange(job.shape[0], device=offsets.device)
+        bag = torch.nn.functional.embedding_bag
+        found.append(lambda x: bag(rows, x, offsets, mode=job.op, include_last_offset=True))
+    return found
+
+
+def read(file: Path, dtype: torch.dtype) -> torch.Tensor:
+    return torch.frombuffer(bytearray(file.read_bytes()), dtype=dtype)
+
+
 def ways(job: Job, input_file: Path, device: str) -> list[Way]:
-    buffer = torch.frombuffer(bytearray(input_file.read_bytes()), dtype=getattr(torch, job.dtype))
+    buffer = read(input_file, getattr(torch, job.dtype))
     copies = [
         buffer.to(device, copy=True).as_strided(job.shape, job.strides, job.offset)
         for _ in range(job.copies)
@@ -70,6 +92,9 @@ def ways(job: Job, input_file: Path, device: str) -> list[Way]:
     def bind(call: Call) -> Way:
         return lambda copy: call(copies[copy])
 
+    if job.segmented:
+        offsets = read(input_file.with_suffix(".offsets"), torch.int64).to(device)
+        return [bind(call) for call in segmented_calls(job, offsets)]
     return [bind(call) for call in calls(job)]
 
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use cubecl::prelude::CubeElement;
 use cubefold_testkit::case::Case;
 use cubefold_testkit::lane::Lane;
 
@@ -146,16 +147,21 @@ fn time_case(
     let mut workload = Workload::new(lane, case)?;
     let bytes = workload.input.bytes.len();
     let floor = Floor::fastest(client, &workload.buffer(), &workload.input.bytes)?;
+    let offsets = workload.request.offsets.clone().unwrap_or_default();
     let job = Job {
         op: case.op.clone(),
         correction: case.args.correction.unwrap_or(0.0),
         skip_nan: case.args.skip_nan,
+        k: case.args.k.unwrap_or(0) as usize,
+        largest: case.args.largest != Some(false),
+        offsets: offsets.len(),
         copies: Rotation::copies_for(client, bytes),
         view: workload.input.view.clone(),
         reduced: workload.request.reduced(case.shape.len()),
     };
     if !peers.is_empty() {
         std::fs::write(input_file, &workload.input.bytes)?;
+        std::fs::write(input_file.with_extension("offsets"), i64::as_bytes(&offsets))?;
     }
     let mut left_out = |peer: &Peer, error: anyhow::Error| {
         notes.push(format!("{}: {} is left out: {error:#}", case.id, peer.name))

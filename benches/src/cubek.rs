@@ -18,6 +18,9 @@ use crate::clock::turn;
 use crate::protocol::Job;
 use crate::workload::Rotation;
 
+/// Its top-k unrolls a list of k slots, and with many more it does not finish.
+const MOST_SLOTS: usize = 256;
+
 pub fn serve(client: &Client, input_file: &Path) -> Result<()> {
     let mut loaded = None;
     for line in std::io::stdin().lines() {
@@ -75,7 +78,8 @@ struct Loaded {
 impl Loaded {
     fn new(client: &Client, job: Job, input_file: &Path) -> Result<Option<Self>> {
         let operation = match job.op.as_str() {
-            _ if job.skip_nan => return Ok(None),
+            _ if job.skip_nan || job.offsets > 0 => return Ok(None),
+            "top_k" if job.largest && (1..=MOST_SLOTS).contains(&job.k) => Operation::TopK(job.k),
             "sum" => Operation::Sum,
             "prod" => Operation::Prod,
             "mean" => Operation::Mean,
@@ -166,11 +170,11 @@ impl Loaded {
         let flags_or_indices = ["argmin", "argmax", "any", "all"].contains(&self.job.op.as_str());
         let dtypes = self.operation.precision(dtype, flags_or_indices.then_some(dtype::U32));
         for axis in (0..shape.len()).rev().filter(|&axis| self.axes[axis].reduced) {
-            shape[axis] = 1;
+            shape[axis] = self.job.k.max(1);
             let output = dense(&shape, dtypes.output);
             if tensor.dtype != dtype {
                 bail!("it reduces one axis only for this op");
-            } else if self.job.op.ends_with("_with_index") {
+            } else if self.job.op.ends_with("_with_index") || self.job.op == "top_k" {
                 let indices = dense(&shape, dtype::U32);
                 let dtypes = ReduceWithIndicesDtypes {
                     input: dtype,
@@ -206,7 +210,10 @@ impl Loaded {
     }
 
     fn check(&mut self, client: &Client, way: usize) -> Result<()> {
-        let mut request = Request::new(&self.job.op, Args::default())?;
+        let mut request = Request::new(
+            &self.job.op,
+            Args { k: (self.job.k > 0).then_some(self.job.k as i64), ..Args::default() },
+        )?;
         request.axes = Some(
             (0..)
                 .zip(&self.job.reduced)

@@ -8,7 +8,7 @@
 //! | `check WAY` | `ok` |
 //!
 //! Any other reply is the reason for a failure. The input is in the file that the peer was
-//! started with.
+//! started with. Offsets, as `i64`, are in that file with the extension `offsets`.
 
 use std::fmt;
 use std::str::FromStr;
@@ -23,22 +23,27 @@ pub struct Job {
     pub op: String,
     pub correction: f64,
     pub skip_nan: bool,
+    pub k: usize,
+    pub largest: bool,
+    /// The number of offsets that bound segments; 0 if there are no segments.
+    pub offsets: usize,
     /// The copies of the input to use in turn.
     pub copies: usize,
     pub view: View,
     pub reduced: Vec<bool>,
 }
 
-/// `op dtype correction skip_nan copies offset buffer_len rank`, then `len stride reduced` for
+/// `op dtype correction skip_nan k largest offsets copies offset buffer_len rank`, then `len stride reduced` for
 /// each axis.
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { op, correction, skip_nan, copies, view, reduced } = self;
+        let Self { op, correction, skip_nan, k, largest, offsets, copies, view, reduced } = self;
         let View { dtype, offset, buffer_len, .. } = view;
         write!(
             f,
-            "{op} {dtype} {correction} {} {copies} {offset} {buffer_len} {}",
+            "{op} {dtype} {correction} {} {k} {} {offsets} {copies} {offset} {buffer_len} {}",
             u8::from(*skip_nan),
+            u8::from(*largest),
             reduced.len()
         )?;
         let mut axes = view.shape.iter().zip(view.strides.iter()).zip(reduced);
@@ -56,7 +61,7 @@ impl FromStr for Job {
         let ([op, dtype, correction], rest) =
             words.split_first_chunk().context("a job is too short")?;
         let numbers = rest.iter().map(|word| word.parse()).collect::<Result<Vec<usize>, _>>()?;
-        let (&[skip_nan, copies, offset, buffer_len, _], axes) =
+        let (&[skip_nan, k, largest, offsets, copies, offset, buffer_len, _], axes) =
             numbers.split_first_chunk().context("a job is too short")?;
         let column = |at| axes.iter().copied().skip(at).step_by(3).collect::<Vec<_>>();
         let dtype = parse_dtype(dtype).context("unknown dtype")?;
@@ -64,6 +69,9 @@ impl FromStr for Job {
             op: op.to_string(),
             correction: correction.parse()?,
             skip_nan: skip_nan == 1,
+            k,
+            largest: largest == 1,
+            offsets,
             copies,
             view: View {
                 dtype,

@@ -48,9 +48,13 @@ pub fn run(lane: &Lane, selection: &Selection) -> Result<()> {
 
         let mut seen = vec![default.to_string()];
         let mut timed = Vec::new();
-        for (name, strategy) in
-            variations(default.passes.first().map_or(1, |pass| pass.walk.cuts.parts))
-        {
+        for (name, strategy) in variations(
+            default
+                .passes
+                .first()
+                .and_then(|pass| pass.program.folding())
+                .map_or(1, |pass| pass.walk.cuts.parts),
+        ) {
             workload.request.strategy = strategy;
             match plan(&workload).map(|plan| plan.to_string()) {
                 Ok(text) if !seen.contains(&text) => seen.push(text),

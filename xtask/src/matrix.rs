@@ -11,8 +11,12 @@ use crate::backend::Backend;
 use crate::cargo::{Build, root};
 use crate::{run, setup};
 
-/// The case files whose ops exist.
-pub const CASE_FILES: &[&str] = &["cases/core.jsonl", "cases/statistics.jsonl"];
+pub const CASE_FILES: &[&str] = &[
+    "cases/core.jsonl",
+    "cases/statistics.jsonl",
+    "cases/selection.jsonl",
+    "cases/segments.jsonl",
+];
 const EXAMPLES: &[&str] = &["demo", "custom_op", "fused_loss", "rms_norm", "tile_only"];
 
 #[derive(Args)]

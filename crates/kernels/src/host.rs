@@ -1,6 +1,8 @@
 //! Moving data between the host and a device.
 
+use cubecl::bytes::Bytes;
 use cubecl::client::Client;
+use cubecl::server::Handle;
 use cubecl::prelude::{CubeElement, Scalar};
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::plan::View;
@@ -24,7 +26,8 @@ pub fn upload<T: Scalar + CubeElement>(
         return Err(Error::TooLarge { what: "a tensor's size in bytes", size, limit });
     }
     Ok(TensorHandle::new(
-        client.create_from_slice(T::as_bytes(data)),
+        // `create_from_slice` would copy it twice more.
+ client.create(Bytes::from_bytes_vec(T::as_bytes(data).to_vec())),
         view.shape,
         view.strides,
         view.dtype,
@@ -48,8 +51,14 @@ pub fn download<T: Scalar + CubeElement>(client: &Client, tensor: &TensorHandle)
     if view.end() == 0 {
         return Ok(Vec::new());
     }
-    let bytes =
-        client.read_one(buffer).map_err(|error| Error::Device { reason: error.to_string() })?;
+    let bytes = read(client, buffer)?;
     let elements = T::from_bytes(&bytes[..view.buffer_len * size_of::<T>()]);
-    Ok(view.offsets().map(|offset| elements[offset]).collect())
+    if view.strides == View::dense(view.dtype, &view.shape).strides {
+ return Ok(elements[view.offset..view.end() as usize].to_vec());
+ }
+ Ok(view.offsets().map(|offset| elements[offset]).collect())
+}
+
+pub(crate) fn read(client: &Client, buffer: Handle) -> Result<Bytes> {
+    client.read_one(buffer).map_err(|error| Error::Device { reason: error.to_string() })
 }

@@ -8,11 +8,10 @@ use std::sync::Arc;
 use cubecl::ir::ElemType;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
-use cubefold_reduce::engine::{
-    self, Blueprint, Buffer, Declarer, Number, Port, PortSpec, Stored, WalkExpand,
-};
+use cubefold_reduce::engine::{self, Buffer, Declarer, Number, Port, Stored};
 use cubefold_reduce::op::{self, Param, Signature};
-use cubefold_reduce::plan::{Pass, Plan, Ports};
+use cubefold_reduce::plan::{Pass, Ports};
+use cubefold_reduce::program::Code;
 use cubefold_tile::Width;
 use smallvec::SmallVec;
 
@@ -33,43 +32,31 @@ pub struct PassKernel {
 struct Key {
     signature: Signature,
     index: ElemType,
-    blueprint: Blueprint,
+    code: Code,
     ports: Ports,
-    axes: [usize; 2],
     /// Each number of the pass, if it is compiled in.
     numbers: SmallVec<[Option<usize>; 48]>,
 }
 
-fn declare(
-    pass: &Pass,
-    scope: &Scope,
-    each: &mut dyn FnMut(Number) -> NativeExpand<usize>,
-) -> (WalkExpand, [NativeExpand<usize>; 2]) {
-    let mut declarer = Declarer::new(scope, each);
-    let walk = pass.walk.declare(&pass.blueprint, pass.inputs, &mut declarer);
-    (walk, pass.pitches.map(|pitch| declarer.number(pitch, false)))
-}
-
 fn settings(pass: &Pass) -> KernelSettings {
-    let units = CubeDim::new_1d(pass.blueprint.layout().units as u32);
+    let units = CubeDim::new_1d(pass.program.layout().units as u32);
     KernelSettings::new(units.into(), ExecutionMode::Unchecked, pass.address)
 }
 
 impl PassKernel {
-    /// The kernel of `pass`, one of the passes of `plan`, for a device with `properties`.
-    pub fn new(plan: &Plan, pass: &Pass, properties: Arc<DeviceProperties>) -> Self {
-        Self::with_arguments(plan, pass, properties, &Scope::dummy(), |_| ())
+    /// The kernel of `pass`, for a device with `properties`.
+    pub fn new(pass: &Pass, properties: Arc<DeviceProperties>) -> Self {
+        Self::with_arguments(pass, properties, &Scope::dummy(), |_| ())
     }
 
     fn with_arguments(
-        plan: &Plan,
         pass: &Pass,
         properties: Arc<DeviceProperties>,
         scope: &Scope,
         mut argument: impl FnMut(usize),
     ) -> Self {
         let mut numbers = SmallVec::new();
-        declare(pass, scope, &mut |number| {
+        pass.program.declare(&mut Declarer::new(scope, &mut |number| {
             numbers.push(match number {
                 Number::Fixed(value) => Some(value),
                 Number::Free(value) => {
@@ -78,13 +65,12 @@ impl PassKernel {
                 }
             });
             0usize.into()
-        });
+        }));
         let key = Key {
-            signature: plan.signature.clone(),
-            index: plan.index,
-            blueprint: pass.blueprint,
+            signature: pass.signature.clone(),
+            index: pass.index,
+            code: pass.program.code(),
             ports: pass.ports.clone(),
-            axes: [pass.walk.batches.len(), pass.walk.lines.len()],
             numbers,
         };
         Self { key: Arc::new(key), pass: pass.clone(), properties }
@@ -120,11 +106,11 @@ impl CubeKernel for PassKernel {
             let buffer = bind(&mut builder, binding);
             buffers.__expand_push_method(&builder.scope, buffer);
         }
-        let (walk, [source_pitch, sink_pitch]) =
-            declare(pass, &Scope::dummy(), &mut |number| match number {
+        let program =
+            pass.program.declare(&mut Declarer::new(&Scope::dummy(), &mut |number| match number {
                 Number::Fixed(value) => value.into(),
                 Number::Free(_) => usize::expand_scalar(&mut builder),
-            });
+            }));
 
         let mut params = Sequence::<Param>::__expand_new(&builder.scope);
         builder.register_type::<Param>(key.signature.param_type());
@@ -135,20 +121,10 @@ impl CubeKernel for PassKernel {
 
         let scope = &builder.scope;
         let access = CPU_ACCESS.filter(|_| properties.hardware.num_cpu_cores.is_some());
-        let ports = |specs: &[PortSpec], pitch| {
-            let mut ports = Sequence::<Port>::__expand_new(scope);
-            for &spec in specs {
-                ports.__expand_push_method(
-                    scope,
-                    Port::__expand_new(scope, &buffers, pitch, spec, access),
-                );
-            }
-            ports
-        };
-        let (sources, sinks) =
-            (ports(&pass.ports.sources, source_pitch), ports(&pass.ports.sinks, sink_pitch));
         op::enter::expand(scope, &key.signature, key.index, &params);
-        engine::run_pass::expand(scope, &sources, &sinks, &walk, pass.blueprint);
+        program.expand(scope, &pass.ports, |spec, pitch| {
+            Port::__expand_new(scope, &buffers, pitch, spec, access)
+        });
         builder.build()
     }
 }
@@ -173,11 +149,10 @@ fn bind(
 ///
 /// # Safety
 ///
-/// The kernel checks no bounds. `plan` must have been made for the client's device, and for views
+/// The kernel checks no bounds. `pass` must have been made for the client's device, and for views
 /// that lie within these buffers.
 pub(crate) unsafe fn launch<'a>(
     client: &Client,
-    plan: &Plan,
     pass: &Pass,
     buffers: impl Iterator<Item = &'a Handle>,
 ) {
@@ -199,15 +174,15 @@ pub(crate) unsafe fn launch<'a>(
     }
     let mut arguments = SmallVec::<[usize; 48]>::new();
     let kernel = launcher.with_scope(|scope| {
-        PassKernel::with_arguments(plan, pass, client.properties_shared(), scope, |value| {
+        PassKernel::with_arguments(pass, client.properties_shared(), scope, |value| {
             arguments.push(value)
         })
     });
     for argument in arguments {
         ScalarArgSettings::register(&argument, &mut launcher);
     }
-    for param in plan.signature.all_params() {
-        InputScalar::register(InputScalar::new(param, plan.signature.param_type()), &mut launcher);
+    for param in pass.signature.all_params() {
+        InputScalar::register(InputScalar::new(param, pass.signature.param_type()), &mut launcher);
     }
     let [x, y] = pass.cubes.map(|cubes| cubes as u32);
     launcher.launch(CubeCount::Static(x, y, 1), kernel, client);

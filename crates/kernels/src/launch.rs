@@ -4,12 +4,14 @@ use cubecl::client::Client;
 use cubecl::server::Handle;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::op::AnyOp;
-use cubefold_reduce::plan::{BufferId, Hardware, Plan, Problem, Strategy, TypeChoice, View, plan};
+use cubefold_reduce::plan::{
+    BufferId, Hardware, Plan, Problem, Segmented, Strategy, TypeChoice, View, plan,
+};
 use cubefold_reduce::{Error, Operand, Result};
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
-use crate::{kernel, tensor};
+use crate::{Segments, kernel, tensor};
 
 /// No back end can bind an empty buffer, so none is smaller than the widest vector.
 const LEAST_BYTES: usize = 128;
@@ -21,7 +23,18 @@ pub(crate) struct Options {
     pub types: TypeChoice,
     pub strategy: Strategy,
     pub hardware: Option<Hardware>,
+    pub segments: Option<Segments>,
+    pub first_index: usize,
+    pub batch_invariant: bool,
 }
+
+impl Options {
+    pub fn hardware(&self, client: &Client) -> Hardware {
+        self.hardware.unwrap_or_else(|| crate::hardware(client))
+    }
+}
+
+pub(crate) type Tensors = SmallVec<[TensorHandle; 2]>;
 
 pub(crate) struct Call<'a> {
     pub client: &'a Client,
@@ -30,6 +43,7 @@ pub(crate) struct Call<'a> {
     pub inputs: &'a [&'a TensorHandle],
     pub outputs: Option<&'a [&'a TensorHandle]>,
     pub init: InitFrom,
+    pub partial: bool,
 }
 
 #[derive(Default)]
@@ -58,52 +72,38 @@ impl Located {
     }
 }
 
-impl Call<'_> {
-    pub fn plan(&self) -> Result<Plan> {
-        self.prepare().map(|(plan, ..)| plan)
+impl<'a> Call<'a> {
+    /// A call that allocates its outputs.
+    pub fn new(
+        client: &'a Client,
+        op: &'a dyn AnyOp,
+        options: &'a Options,
+        inputs: &'a [&'a TensorHandle],
+    ) -> Self {
+        Self {
+            client,
+            op,
+            options,
+            inputs,
+            outputs: None,
+            init: InitFrom::Identity,
+            partial: false,
+        }
     }
 
     /// Runs the call, and returns the outputs that it allocated.
-    pub fn run(&self) -> Result<SmallVec<[TensorHandle; 2]>> {
-        let client = self.client;
-        let (plan, mut inputs, mut outputs) = self.prepare()?;
-        let mut allocated = SmallVec::new();
-        if self.outputs.is_none() {
-            for view in &plan.outputs {
-                let buffer = client.empty(view.buffer_len * view.dtype.size());
-                allocated.push(TensorHandle::new(
-                    buffer.clone(),
-                    view.shape.clone(),
-                    view.strides.clone(),
-                    view.dtype,
-                ));
-                outputs.buffers.push(buffer);
-            }
-        }
-        for (buffer, view) in inputs.buffers.iter_mut().zip(&inputs.views) {
-            if view.end() == 0 {
-                *buffer = client.empty(LEAST_BYTES);
-            }
-        }
-        let scratch: SmallVec<[_; 4]> =
-            plan.scratch.iter().map(|&bytes| client.empty(bytes)).collect();
-        for pass in &plan.passes {
-            let buffers = pass.buffers.iter().map(|&buffer| match buffer {
-                BufferId::Input(at) => &inputs.buffers[at],
-                BufferId::Output(at) => &outputs.buffers[at],
-                BufferId::Scratch(at) => &scratch[at],
-            });
-            // SAFETY: the planner made this pass for this device, and for views that it checked
-            // against these very buffers; the others were allocated at the sizes that it gave.
-            unsafe { kernel::launch(client, &plan, pass, buffers) };
-        }
-        Ok(allocated)
+    pub fn run(&self) -> Result<Tensors> {
+        let (plan, buffers) = self.prepare()?;
+        // SAFETY: `prepare` planned for this device, and for the views of these very buffers.
+        Ok(unsafe { execute(self.client, &plan, buffers) })
     }
 
-    fn prepare(&self) -> Result<(Plan, Located, Located)> {
-        let Self { client, op, options, init, .. } = *self;
-        let inputs = Located::new(client, self.inputs, Operand::Input)?;
+    pub fn prepare(&self) -> Result<(Plan, Buffers)> {
+        let Self { client, op, options, init, partial, .. } = *self;
+        let mut inputs = Located::new(client, self.inputs, Operand::Input)?;
         let outputs = Located::new(client, self.outputs.unwrap_or_default(), Operand::Output)?;
+        let offsets =
+            options.segments.as_ref().map(|segments| segments.locate(client)).transpose()?;
         let problem = Problem {
             op,
             inputs: &inputs.views,
@@ -112,17 +112,70 @@ impl Call<'_> {
             types: options.types,
             outputs: self.outputs.map(|_| &outputs.views[..]),
             init,
+            segments: offsets.as_ref().map(|(_, segmented)| segmented),
+            first_index: options.first_index,
+            batch_invariant: options.batch_invariant,
+            partial,
         };
-        let hardware = options.hardware.unwrap_or_else(|| crate::hardware(client));
-        let plan = plan(&problem, &hardware, &options.strategy)?;
+        let plan = plan(&problem, &options.hardware(client), &options.strategy)?;
 
         for (at, (operand, output)) in outputs.iter(Operand::Output).enumerate() {
-            let mut others =
-                inputs.iter(Operand::Input).chain(outputs.iter(Operand::Output).take(at));
+            let offsets = offsets
+                .iter()
+                .map(|(buffer, Segmented { offsets, .. })| (Operand::Offsets, (buffer, offsets)));
+            let mut others = inputs
+                .iter(Operand::Input)
+                .chain(offsets)
+                .chain(outputs.iter(Operand::Output).take(at));
             if let Some((other, _)) = others.find(|&(_, other)| tensor::overlap(output, other)) {
                 return Err(Error::Overlap { operand, other });
             }
         }
-        Ok((plan, inputs, outputs))
+        for (buffer, view) in inputs.buffers.iter_mut().zip(&inputs.views) {
+            if view.end() == 0 {
+                *buffer = client.empty(LEAST_BYTES);
+            }
+        }
+        let offsets = offsets.map(|(buffer, _)| buffer);
+        Ok((plan, Buffers { inputs: inputs.buffers, outputs: outputs.buffers, offsets }))
     }
+}
+
+/// The buffers of a plan. With no outputs, they are allocated.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    pub inputs: SmallVec<[Handle; 2]>,
+    pub outputs: SmallVec<[Handle; 2]>,
+    pub offsets: Option<Handle>,
+}
+
+/// A new tensor for a dense view.
+pub(crate) fn allocate(client: &Client, view: &View) -> TensorHandle {
+    let buffer = client.empty(view.buffer_len * view.dtype.size());
+    TensorHandle::new(buffer, view.shape.clone(), view.strides.clone(), view.dtype)
+}
+
+/// Queues the passes of `plan`, and returns the outputs that it allocated.
+///
+/// # Safety
+///
+/// `plan` must have been made for the client's device, and for views that lie within `buffers`.
+pub(crate) unsafe fn execute(client: &Client, plan: &Plan, mut buffers: Buffers) -> Tensors {
+    let mut allocated = Tensors::new();
+    if buffers.outputs.is_empty() {
+        allocated.extend(plan.outputs.iter().map(|view| allocate(client, view)));
+        buffers.outputs.extend(allocated.iter().map(|output| output.handle.clone()));
+    }
+    let scratch: SmallVec<[_; 4]> = plan.scratch.iter().map(|&bytes| client.empty(bytes)).collect();
+    for pass in &plan.passes {
+        let bound = pass.buffers.iter().map(|&buffer| match buffer {
+            BufferId::Input(at) => &buffers.inputs[at],
+            BufferId::Output(at) => &buffers.outputs[at],
+            BufferId::Offsets => buffers.offsets.as_ref().expect("the plan has segments"),
+            BufferId::Scratch(at) => &scratch[at],
+        });
+        // SAFETY: the caller vouches for its buffers, and the rest have the sizes that the plan gave.
+        unsafe { kernel::launch(client, pass, bound) };
+    }
+    allocated
 }

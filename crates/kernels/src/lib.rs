@@ -26,19 +26,26 @@ mod host;
 mod kernel;
 mod launch;
 mod laws;
+mod partial;
 mod reduction;
+mod segments;
+mod shortlist;
+mod stream;
 mod tensor;
 
 pub use cubecl;
 pub use cubefold_reduce::engine::Reader;
-pub use cubefold_reduce::plan::{Hardware, Merge, Plan, Processor, Sharing, Strategy};
+pub use cubefold_reduce::plan::{Family, Hardware, Merge, Plan, Processor, Sharing, Strategy};
 pub use cubefold_reduce::{Error, Operand, Result, adapt, dtype, op, ops};
 pub use cubefold_tile::{Bounds, DrainPlan, Planes};
 pub use hardware::hardware;
 pub use host::{download, upload};
 pub use kernel::PassKernel;
 pub use laws::check_laws;
+pub use partial::Partial;
 pub use reduction::{Inputs, Reduction, reduce};
+pub use segments::Segments;
+pub use stream::Stream;
 
 /// What a caller needs: [`reduce`], the ops, tensors and devices.
 pub mod prelude {
@@ -49,5 +56,5 @@ pub mod prelude {
     pub use crate::adapt::maps::*;
     pub use crate::op::Op;
     pub use crate::ops::*;
-    pub use crate::{Error, download, dtype, reduce, upload};
+    pub use crate::{Error, Segments, download, dtype, reduce, upload};
 }

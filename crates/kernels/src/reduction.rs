@@ -4,15 +4,16 @@ use cubecl::client::Client;
 use cubecl::ir::ElemType;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::Result;
-use cubefold_reduce::op::{Arity, Op};
+use cubefold_reduce::op::{Arity, Reducer};
 use cubefold_reduce::plan::{Hardware, Plan, Strategy};
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
-use crate::launch::{Call, Options};
+use crate::launch::{Call, Options, Tensors};
+use crate::{Partial, Segments, Stream};
 
 /// Starts a reduction of all axes with `op`.
-pub fn reduce<F: Op>(op: F) -> Reduction<F> {
+pub fn reduce<F: Reducer>(op: F) -> Reduction<F> {
     Reduction { op, options: Options::default() }
 }
 
@@ -45,9 +46,15 @@ impl<const N: usize> Inputs for [&TensorHandle; N] {
 }
 
 /// The results of `F`: a `T`, or a tuple of them.
-type Each<F, T> = <<F as Op>::Outputs as Arity>::Of<T>;
+type Each<F, T> = <<F as Reducer>::Results as Arity>::Of<T>;
 
-impl<F: Op> Reduction<F> {
+/// `tensors` in the shape of an op's results.
+pub(crate) fn shaped<Results: Arity>(tensors: Tensors) -> Results::Of<TensorHandle> {
+    let mut tensors = tensors.into_iter();
+    Results::gather(&mut || tensors.next().expect("the planner counted the outputs"))
+}
+
+impl<F: Reducer> Reduction<F> {
     /// Reduces one axis. A negative axis counts from the end.
     pub fn axis(self, axis: isize) -> Self {
         self.axes([axis])
@@ -83,6 +90,27 @@ impl<F: Op> Reduction<F> {
         self
     }
 
+    /// Reduces each of `segments` of the one reduced axis, which then has a result for each.
+    ///
+    /// An empty segment gives the op's value for no elements. An op that has none gives its
+    /// identity, and the length of the axis as its index.
+    pub fn segments(mut self, segments: &Segments) -> Self {
+        self.options.segments = Some(segments.clone());
+        self
+    }
+
+    /// Counts indices from `first_index`, for an input that is a later part of a larger one.
+    pub fn starting_at(mut self, first_index: usize) -> Self {
+        self.options.first_index = first_index;
+        self
+    }
+
+    /// Gives a row the same bits whatever the size of its batch and its place in it.
+    pub fn batch_invariant(mut self) -> Self {
+        self.options.batch_invariant = true;
+        self
+    }
+
     /// Forces parts of the plan. One that cannot run is an error.
     pub fn strategy(mut self, strategy: Strategy) -> Self {
         self.options.strategy = strategy;
@@ -101,13 +129,12 @@ impl<F: Op> Reduction<F> {
 
     /// The plan that [`Self::run`] would follow. Print it with `{}`.
     pub fn plan(&self, client: &Client, inputs: impl Inputs) -> Result<Plan> {
-        self.call(client, inputs.tensors()).plan()
+        Ok(self.call(client, inputs.tensors()).prepare()?.0)
     }
 
     /// Reduces into new, row-major tensors.
     pub fn run(&self, client: &Client, inputs: impl Inputs) -> Result<Each<F, TensorHandle>> {
-        let mut outputs = self.call(client, inputs.tensors()).run()?.into_iter();
-        Ok(F::Outputs::gather(&mut || outputs.next().expect("the planner counted the outputs")))
+        self.call(client, inputs.tensors()).run().map(shaped::<F::Results>)
     }
 
     /// Reduces into the caller's tensors, in their own types and strides. Memory outside their
@@ -133,6 +160,16 @@ impl<F: Op> Reduction<F> {
         self.run_with(client, inputs.tensors(), outputs, InitFrom::Cell)
     }
 
+    /// Stops before the finish, and returns the state, which can merge with others.
+    pub fn partial(&self, client: &Client, inputs: impl Inputs) -> Result<Partial<F::Results>> {
+        Partial::of(self.call(client, inputs.tensors()))
+    }
+
+    /// Starts a stream of batches, which follow each other along the first reduced axis.
+    pub fn stream(self) -> Stream<F> {
+        Stream::new(self.op, self.options)
+    }
+
     fn run_with(
         &self,
         client: &Client,
@@ -141,18 +178,11 @@ impl<F: Op> Reduction<F> {
         init: InitFrom,
     ) -> Result<()> {
         let mut flat = SmallVec::<[_; 2]>::new();
-        F::Outputs::scatter(outputs, &mut |output| flat.push(output));
+        F::Results::scatter(outputs, &mut |output| flat.push(output));
         Call { outputs: Some(&flat), init, ..self.call(client, inputs) }.run().map(drop)
     }
 
     fn call<'a>(&'a self, client: &'a Client, inputs: &'a [&'a TensorHandle]) -> Call<'a> {
-        Call {
-            client,
-            op: &self.op,
-            options: &self.options,
-            inputs,
-            outputs: None,
-            init: InitFrom::Identity,
-        }
+        Call::new(client, &self.op, &self.options, inputs)
     }
 }

@@ -9,11 +9,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{Parser, Subcommand, ValueEnum};
 use cubefold_benches::{compare, tune};
 use cubefold_testkit::conform::{self, Tally};
+use cubefold_testkit::huge;
 use cubefold_testkit::lane::{Lane, LaneOptions};
-use cubefold_testkit::{huge, trials};
+use cubefold_testkit::trials::{self, Topic};
 
 #[derive(Parser)]
 struct Cli {
@@ -41,6 +42,9 @@ enum Command {
         count: u32,
         #[arg(long, default_value_t = 1)]
         seed: u64,
+        /// One topic, and not each in turn.
+        #[arg(long)]
+        topic: Option<Topic>,
     },
     /// Checks a tensor of more than 2^32 elements.
     Huge,
@@ -77,13 +81,17 @@ fn perform(Cli { lane: options, command }: Cli) -> Result<ExitCode> {
         Command::Conform { every, files } => {
             return Ok(conclude(conform::run(&lane()?, &files, every.get())?));
         }
-        Command::Trials { count, seed } => {
+        Command::Trials { count, seed, topic } => {
             let lane = lane()?;
             trials::every_path(&lane.hardware, |trial, planned| trial.check(&lane, planned))?;
-            trials::random(&lane.hardware, count, seed, |trial, planned| {
-                trial.check(&lane, planned)
-            })?;
-            println!("every path and {count} random calls are right on {}", lane.name());
+            for &each in
+                Topic::value_variants().iter().filter(|&&each| topic.is_none_or(|it| it == each))
+            {
+                trials::random(each, &lane.hardware, count, seed, |trial, planned| {
+                    trial.check(&lane, planned)
+                })?;
+                println!("{each:?}: {count} random calls are right on {}", lane.name());
+            }
         }
         Command::Huge => {
             anyhow::ensure!(huge::check(&lane()?)?, "this device cannot hold the tensor");

@@ -54,14 +54,13 @@ impl Dump {
         for pass in &plan.passes {
             let text = match self.form {
                 Form::Plan => break,
-                Form::Ir => codegen::define(&plan, pass, &hardware).body.to_string(),
-                Form::Outline => codegen::outline(&codegen::define(&plan, pass, &hardware)),
-                Form::Wgsl => targets::wgsl(&plan, pass, self.device)?,
-                Form::Cpp => targets::cpp(&plan, pass, self.device)?,
-                Form::Native => targets::native(&plan, pass, self.device)?,
+                Form::Ir => codegen::define(pass, &hardware).body.to_string(),
+                Form::Outline => codegen::outline(&codegen::define(pass, &hardware)),
+                Form::Wgsl => targets::wgsl(pass, self.device)?,
+                Form::Cpp => targets::cpp(pass, self.device)?,
+                Form::Native => targets::native(pass, self.device)?,
                 Form::Sass => audit::sass(
                     self.cuda_tools.as_deref().context("--cuda-tools is needed")?,
-                    &plan,
                     pass,
                 )?,
             };

@@ -15,6 +15,8 @@ pub enum Operand {
     Input(usize),
     /// An output.
     Output(usize),
+    /// The offsets of segments.
+    Offsets,
 }
 
 impl fmt::Display for Operand {
@@ -22,6 +24,7 @@ impl fmt::Display for Operand {
         match self {
             Self::Input(at) => write!(f, "input {at}"),
             Self::Output(at) => write!(f, "output {at}"),
+            Self::Offsets => write!(f, "the tensor of offsets"),
         }
     }
 }
@@ -36,6 +39,28 @@ pub enum Error {
     DuplicateAxis { axis: usize },
     #[error("`{op}` needs at least one element, but axis {axis} is empty")]
     EmptyAxis { op: &'static str, axis: usize },
+    #[error("`{op}` works along exactly one axis, but {axes} are reduced")]
+    OneAxis { op: &'static str, axes: usize },
+    #[error("`{op}` takes a k from {least} to the axis's length of {len}, but got {k}")]
+    KOutOfRange { op: &'static str, k: usize, least: usize, len: usize },
+    #[error(
+        "offset {at} is {value}, outside {least}..={most}: offsets never decrease or pass the axis's end"
+    )]
+    BadOffset { at: usize, value: i128, least: usize, most: usize },
+    #[error(
+        "offsets must be one axis of one or more 32- or 64-bit integers, but are {dtype} of shape {shape:?}"
+    )]
+    OffsetsTensor { dtype: ElemType, shape: Vec<usize> },
+    #[error("`{op}` cannot {what}")]
+    Unsupported { op: &'static str, what: &'static str },
+    #[error("the partial results differ in their {what}")]
+    StateMismatch { what: &'static str },
+    #[error(
+        "a partial result that starts at index {got} cannot follow one that ends at {expected}"
+    )]
+    OutOfOrder { expected: usize, got: usize },
+    #[error("the stream has had no batch, so its result has no shape")]
+    EmptyStream,
     #[error("{operand} has {rank} axes but {strides} strides")]
     StrideCount { operand: Operand, rank: usize, strides: usize },
     #[error("{operand} reaches {needed} elements into a buffer of {available}")]

@@ -124,13 +124,22 @@ impl Case {
 
     /// The call, with default settings; an error if the library lacks the op.
     pub fn request(&self) -> Result<Request> {
-        ensure!(
-            self.offsets.is_none() && self.lengths.is_none(),
-            "unknown op: segmented `{}`",
-            self.op
-        );
         let mut request = Request::new(&self.op, self.args)?;
         request.axes.clone_from(&self.axes);
+        request.offsets.clone_from(&self.offsets);
+        if let Some(lengths) = &self.lengths {
+            let axis = request.reduced(self.shape.len()).iter().position(|&reduced| reduced);
+            let len = self.shape[axis.context("`lengths` needs a reduced axis")?];
+            ensure!(lengths.iter().any(|&length| length > 0), "`lengths` never reach the end");
+            let (mut lengths, mut offsets, mut end) = (lengths.iter().cycle(), vec![0], 0usize);
+            while end < len
+                && let Some(&length) = lengths.next()
+            {
+                end = end.saturating_add(length).min(len);
+                offsets.push(end as i64);
+            }
+            request.offsets = Some(offsets);
+        }
         Ok(request)
     }
 }

@@ -81,6 +81,8 @@ fn error_name(error: &Error) -> Option<&'static str> {
         Error::DuplicateAxis { .. } => "duplicate_axis",
         Error::EmptyAxis { .. } => "empty_axis",
         Error::OutOfBounds { .. } => "out_of_bounds",
+        Error::KOutOfRange { .. } => "k_out_of_range",
+        Error::BadOffset { .. } => "bad_offsets",
         _ => return None,
     })
 }

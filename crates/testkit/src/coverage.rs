@@ -16,6 +16,7 @@ fn variant(value: impl std::fmt::Debug) -> String {
 impl Coverage {
     pub fn record(&mut self, plan: &Plan) {
         for pass in &plan.passes {
+            let Some(pass) = pass.program.folding() else { continue };
             let (reading, how) = (pass.blueprint.reading, pass.blueprint.accumulation);
             self.0.extend([
                 format!("reader {}", variant(reading.reader)),

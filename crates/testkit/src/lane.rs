@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use cubecl::device::WgpuDeviceKind;
-use cubefold_kernels::op::Op;
+use cubefold_kernels::op::Reducer;
 use cubefold_kernels::prelude::*;
 use cubefold_kernels::{Hardware, Planes, Reduction};
 
@@ -88,7 +88,7 @@ impl Lane {
     }
 
     /// `reduction`, planned for this lane.
-    pub fn adapt<F: Op>(&self, reduction: Reduction<F>) -> Reduction<F> {
+    pub fn adapt<F: Reducer>(&self, reduction: Reduction<F>) -> Reduction<F> {
         if !self.overridden {
             return reduction;
         }

@@ -3,14 +3,14 @@
 //! An op that is listed here, and in [`reference`](crate::reference), joins every test and
 //! benchmark.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use cubecl::ir::ElemType;
-use cubefold_kernels::op::{AnyOp, Arity, Op};
+use cubefold_kernels::op::{AnyOp, Arity, Op, Reducer};
 use cubefold_kernels::prelude::*;
 use cubefold_kernels::{Hardware, Plan, Reduction, Result, Strategy};
-use cubefold_reduce::plan::{Problem, TypeChoice, View, plan};
+use cubefold_reduce::plan::{Extent, Problem, Segmented, TypeChoice, View, plan};
 use cubefold_tile::InitFrom;
 use serde::Deserialize;
 
@@ -29,13 +29,13 @@ pub struct Args {
 
 macro_rules! ops {
     ($args:ident; $($name:literal => $op:expr),* $(,)?) => {
-        /// The name of every op.
-        pub const NAMES: &[&str] = &[$($name),*];
+        /// The name of every fold.
+        pub const FOLDS: &[&str] = &[$($name),*];
 
         fn named(name: &str, $args: Args) -> Option<Arc<dyn Callable>> {
             match name {
-                $($name => Some(adapted($op, $args)),)*
-                _ => None,
+                $($name if $args.k.is_none() && $args.largest.is_none() => Some(adapted($op, $args)),)*
+                _ => selection(name, $args),
             }
         }
     };
@@ -65,6 +65,19 @@ ops!(args;
     "logsumexp" => LogSumExp,
 );
 
+fn selection(name: &str, args: Args) -> Option<Arc<dyn Callable>> {
+    // A negative k is as far out of range as any.
+    let k = args.k.map(|k| usize::try_from(k).unwrap_or(usize::MAX));
+    Some(match (name, args.largest.unwrap_or(true)) {
+        _ if args.skip_nan => return None,
+        ("top_k", true) => Arc::new(TopK::largest(k?)),
+        ("top_k", false) => Arc::new(TopK::smallest(k?)),
+        ("kth", _) => Arc::new(Kth(k?)),
+        ("median", _) => Arc::new(Median),
+        _ => return None,
+    })
+}
+
 fn adapted<F: Op + Clone + Send + Sync>(op: F, args: Args) -> Arc<dyn Callable> {
     if args.skip_nan { Arc::new(op.skip_nan()) } else { Arc::new(op) }
 }
@@ -86,14 +99,19 @@ pub struct Request {
     pub drop_axes: bool,
     pub output_type: Option<ElemType>,
     pub strategy: Strategy,
+    pub batch_invariant: bool,
+    /// The boundaries of segments.
+    pub offsets: Option<Vec<i64>>,
+    /// Those on the device, once a call has put them there.
+    pub segments: OnceLock<Segments>,
     op: Arc<dyn Callable>,
 }
 
 impl Request {
     pub fn new(name: &str, args: Args) -> anyhow::Result<Self> {
         let op = named(name, args)
-            .with_context(|| format!("unknown op, or one that lacks an argument: `{name}`"))?;
-        ensure!(args.k.is_none() && args.largest.is_none(), "unknown op: `{name}` with {args:?}");
+            .with_context(|| format!("unknown op, or the wrong arguments: `{name}`"))?;
+
         Ok(Self {
             name: name.into(),
             args,
@@ -101,6 +119,9 @@ impl Request {
             drop_axes: false,
             output_type: None,
             strategy: Strategy::default(),
+            batch_invariant: false,
+            offsets: None,
+            segments: OnceLock::new(),
             op,
         })
     }
@@ -115,6 +136,16 @@ impl Request {
         self.op.call(self, lane, input, target)
     }
 
+    /// Calls the public API on a stream of `batches`.
+    pub fn run_stream(&self, lane: &Lane, batches: &[TensorHandle]) -> Result<Vec<TensorHandle>> {
+        self.op.stream(self, lane, batches)
+    }
+
+    /// Whether the outputs have a list of results along the reduced axis.
+    pub fn gives_lists(&self) -> bool {
+        self.name == "top_k" || self.offsets.is_some()
+    }
+
     /// The plan for `hardware`, made with no device.
     pub fn plan(
         &self,
@@ -123,14 +154,20 @@ impl Request {
         outputs: Option<&[View]>,
         init: InitFrom,
     ) -> Result<Plan> {
+        let measured = |offsets: &Vec<i64>| {
+            let extent = Some(Extent::of(offsets)?);
+            Ok::<_, Error>(Segmented { offsets: View::dense(dtype::U32, &[offsets.len()]), extent })
+        };
+        let segments = self.offsets.as_ref().map(measured).transpose()?;
         let problem = Problem {
-            op: &*self.op,
-            inputs: std::slice::from_ref(input),
             axes: self.axes.as_deref(),
             drop_axes: self.drop_axes,
             types: TypeChoice { output: self.output_type, ..TypeChoice::default() },
             outputs,
             init,
+            segments: segments.as_ref(),
+            batch_invariant: self.batch_invariant,
+            ..Problem::new(&*self.op, std::slice::from_ref(input))
         };
         plan(&problem, hardware, &self.strategy)
     }
@@ -148,15 +185,26 @@ impl Request {
         (0..rank).map(|axis| self.axes.as_ref().is_none_or(|axes| listed(axis, axes))).collect()
     }
 
-    fn configure<F: Op>(&self, op: F) -> Reduction<F> {
-        let mut reduction = reduce(op).strategy(self.strategy);
+    fn configure<F: Reducer>(&self, lane: &Lane, op: F) -> Result<Reduction<F>> {
+        let mut reduction = lane.adapt(reduce(op).strategy(self.strategy));
+        if let Some(offsets) = &self.offsets {
+            let segments = self
+                .segments
+                .get()
+                .cloned()
+                .map_or_else(|| Segments::from_host(&lane.client, offsets), Ok)?;
+            reduction = reduction.segments(self.segments.get_or_init(|| segments));
+        }
+        if self.batch_invariant {
+            reduction = reduction.batch_invariant();
+        }
         if let Some(axes) = &self.axes {
             reduction = reduction.axes(axes.iter().copied());
         }
         if let Some(dtype) = self.output_type {
             reduction = reduction.output_type(dtype);
         }
-        if self.drop_axes { reduction.drop_axes() } else { reduction }
+        Ok(if self.drop_axes { reduction.drop_axes() } else { reduction })
     }
 }
 
@@ -168,9 +216,33 @@ trait Callable: AnyOp + Send + Sync {
         input: &TensorHandle,
         target: Target,
     ) -> Result<Vec<TensorHandle>>;
+
+    fn stream(
+        &self,
+        request: &Request,
+        lane: &Lane,
+        batches: &[TensorHandle],
+    ) -> Result<Vec<TensorHandle>>;
 }
 
-impl<F: Op + Clone + Send + Sync> Callable for F {
+fn listed<Results: Arity>(results: Results::Of<TensorHandle>) -> Vec<TensorHandle> {
+    let mut outputs = Vec::new();
+    Results::scatter(results, &mut |output| outputs.push(output));
+    outputs
+}
+
+impl<F: Reducer + Clone + Send + Sync> Callable for F {
+    fn stream(
+        &self,
+        request: &Request,
+        lane: &Lane,
+        batches: &[TensorHandle],
+    ) -> Result<Vec<TensorHandle>> {
+        let mut stream = request.configure(lane, self.clone())?.stream();
+        batches.iter().try_for_each(|batch| stream.push(&lane.client, batch))?;
+        stream.finish(&lane.client).map(listed::<F::Results>)
+    }
+
     fn call(
         &self,
         request: &Request,
@@ -178,14 +250,12 @@ impl<F: Op + Clone + Send + Sync> Callable for F {
         input: &TensorHandle,
         target: Target,
     ) -> Result<Vec<TensorHandle>> {
-        let (reduction, client) = (lane.adapt(request.configure(self.clone())), &lane.client);
+        let (reduction, client) = (request.configure(lane, self.clone())?, &lane.client);
         let (Target::Into(given) | Target::Onto(given)) = target else {
-            let mut outputs = Vec::new();
-            F::Outputs::scatter(reduction.run(client, input)?, &mut |output| outputs.push(output));
-            return Ok(outputs);
+            return reduction.run(client, input).map(listed::<F::Results>);
         };
         let mut each = given.iter();
-        let outputs = F::Outputs::gather(&mut || each.next().expect("a tensor for each output"));
+        let outputs = F::Results::gather(&mut || each.next().expect("a tensor for each output"));
         match target {
             Target::Onto(_) => reduction.accumulate_into(client, input, outputs)?,
             _ => reduction.run_into(client, input, outputs)?,

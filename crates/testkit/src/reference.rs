@@ -1,6 +1,8 @@
 //! What every op should return, computed plainly in `f64` and `i128`.
 
-use anyhow::{Result, ensure};
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
 use cubecl::ir::ElemType;
 use cubefold_kernels::dtype::{BF16, F16, F64};
 use cubefold_reduce::plan::View;
@@ -69,6 +71,91 @@ fn first_best(elements: &[Number], largest: bool) -> (Expected, Expected) {
         .reduce(|best, at| if beats(elements[at], elements[best]) { at } else { best });
     let at = at.expect("an op that selects is given elements");
     (exact(elements[at]), exact(Number::Int(at as i128)))
+}
+
+/// The results of `request` along the reduced axis, for the `elements` along it. Each starts
+/// from its entry in `olds`, if that has any.
+fn results(request: &Request, dtype: ElemType, elements: &[Number], olds: &[Number]) -> Vec<Vec<Expected>> {
+    let onto = |old: Number, elements: &[Number]| {
+        // An old value stands for an element that contributes as much.
+        let old = if request.name == "sum_squares" { Number::Float(old.float().sqrt()) } else { old };
+        cell(request, dtype, &[&[old], elements].concat())
+    };
+    let k = request.args.k.unwrap_or(0) as usize;
+    let picked = |&at: &usize| vec![exact(elements[at]), exact(Number::Int(at as i128))];
+    match (request.name.as_str(), &request.offsets) {
+        ("top_k", _) => {
+            ordered(elements, request.args.largest != Some(false))[..k].iter().map(picked).collect()
+        }
+        ("kth", _) => vec![picked(&ordered(elements, false)[k - 1])],
+        ("median", _) => {
+            let middle = || ordered(elements, false)[(elements.len() - 1) / 2];
+            vec![picked(&elements.iter().position(|it| it.is_nan()).unwrap_or_else(middle))]
+        }
+        (_, Some(offsets)) => {
+            let ranges = offsets.windows(2).map(|pair| pair[0] as usize..pair[1] as usize);
+            let each = |(at, range): (usize, Range<usize>)| match olds.get(at) {
+ Some(&old) => onto(old, &elements[range]),
+ None => segment(request, dtype, elements, range),
+ };
+ ranges.enumerate().map(each).collect()
+        }
+        (_, None) => vec![olds.first().map_or_else(|| cell(request, dtype, elements), |&old| onto(old, elements))],
+    }
+}
+
+/// The positions of `elements` in a stable order, where NaN is greatest.
+fn ordered(elements: &[Number], descending: bool) -> Vec<usize> {
+    let compare = |a: Number, b: Number| match (a, b) {
+        (Number::Int(a), Number::Int(b)) => a.cmp(&b),
+        _ => a.float().partial_cmp(&b.float()).unwrap_or_else(|| a.is_nan().cmp(&b.is_nan())),
+    };
+    let mut order: Vec<_> = elements.iter().copied().zip(0..).collect();
+    order.sort_by(|a, b| if descending { compare(b.0, a.0) } else { compare(a.0, b.0) });
+    order.into_iter().map(|(_, at)| at).collect()
+}
+
+fn segment(
+    request: &Request,
+    dtype: ElemType,
+    elements: &[Number],
+    range: Range<usize>,
+) -> Vec<Expected> {
+    let name = request.name.as_str();
+    let identity = match (dtype.is_float(), name.starts_with("max") || name == "argmax") {
+        (true, largest) => Number::Float(if largest { f64::NEG_INFINITY } else { f64::INFINITY }),
+        (false, largest) => {
+            let least = if dtype.is_signed_int() { -1 << (dtype.size_bits() - 1) } else { 0 };
+            Number::Int(if largest { least } else { least + (1 << dtype.size_bits()) - 1 })
+        }
+    };
+    let selects = name.contains("min") || name.contains("max");
+    let mut outputs = match name {
+        _ if !range.is_empty() || !selects || request.args.skip_nan => {
+            cell(request, dtype, &elements[range.clone()])
+        }
+        "max_abs" => vec![exact(Number::Int(0).stored_as(dtype))],
+        "min_max" => {
+            let other = if dtype.is_float() {
+                Number::Float(-identity.float())
+            } else {
+                Number::Int(!identity.int()).stored_as(dtype)
+            };
+            vec![exact(identity), exact(other)]
+        }
+        _ => cell(request, dtype, &[identity]),
+    };
+    if name.starts_with("arg") || name.ends_with("_with_index") {
+        let at = outputs.last_mut().expect("an op has an output");
+        let all_skipped =
+            request.args.skip_nan && elements[range.clone()].iter().all(|it| it.is_nan());
+        at.value = Number::Int(match (range.is_empty(), all_skipped) {
+            (true, _) => elements.len() as i128,
+            (false, true) => 0,
+            (false, false) => range.start as i128 + at.value.int(),
+        });
+    }
+    outputs
 }
 
 /// The outputs of `request` for the elements of one cell, which are of type `dtype`.
@@ -189,35 +276,54 @@ pub fn check(
     onto: Option<&HostTensor>,
     outputs: &[HostTensor],
 ) -> Result<()> {
-    let (cells, within) = partition(&input.view, &request.reduced(input.view.shape.len()));
+    let reduced = request.reduced(input.view.shape.len());
+    let (cells, within) = partition(&input.view, &reduced);
     let within: Vec<_> = within.offsets().collect();
-    let mut results: Vec<_> = outputs.iter().map(HostTensor::elements).collect();
-    let mut old = onto.map(HostTensor::elements);
+    // For each output, where each cell's results start, and how far apart they are.
+    let mut places: Vec<_> = outputs
+        .iter()
+        .map(|output| {
+            let listed = if request.gives_lists() {
+                reduced.clone()
+            } else {
+                vec![false; output.view.shape.len()]
+            };
+            let (starts, along) = partition(&output.view, &listed);
+            (starts.offsets().collect::<Vec<_>>().into_iter(), along.offsets().collect::<Vec<_>>())
+        })
+        .collect();
+    
     let mut elements = Vec::new();
     for (number, start) in cells.offsets().enumerate() {
         elements.clear();
-        // An old value stands for an element that contributes as much.
-        let squares = request.name == "sum_squares";
-        let old = old.as_mut().and_then(Iterator::next);
-        elements
-            .extend(old.map(|old| if squares { Number::Float(old.float().sqrt()) } else { old }));
+        let (starts, along) = &places[0];
+        let old = onto.zip(starts.as_slice().first());
+        let olds: Vec<_> = old.iter().flat_map(|&(old, start)| along.iter().map(move |offset| old.get(start + offset))).collect();
         elements.extend(within.iter().map(|offset| input.get(start + offset)));
-        let expected = cell(request, input.view.dtype, &elements);
-        ensure!(
-            expected.len() == outputs.len(),
-            "got {} outputs, expected {}",
-            outputs.len(),
-            expected.len()
-        );
-        for (at, want) in expected.into_iter().enumerate() {
-            let got = results[at].next();
-            let right = got.is_some_and(|got| want.admits(got, outputs[at].view.dtype));
-            ensure!(right, "output {at}[{number}] is {got:?}, expected {want:?}");
+        let results = results(request, input.view.dtype, &elements, &olds);
+        for (at, (output, (starts, along))) in outputs.iter().zip(&mut places).enumerate() {
+            let start = starts.next().with_context(|| format!("output {at} has too few cells"))?;
+            ensure!(
+                along.len() == results.len(),
+                "output {at} has {} results in a cell, expected {}",
+                along.len(),
+                results.len()
+            );
+            for (place, (offset, wanted)) in along.iter().zip(&results).enumerate() {
+                ensure!(
+                    wanted.len() == outputs.len(),
+                    "got {} outputs, expected {}",
+                    outputs.len(),
+                    wanted.len()
+                );
+                let (got, want) = (output.get(start + offset), wanted[at]);
+                ensure!(
+                    want.admits(got, output.view.dtype),
+                    "output {at}[{number}][{place}] is {got:?}, expected {want:?}"
+                );
+            }
         }
     }
-    ensure!(
-        results.iter_mut().all(|result| result.next().is_none()),
-        "an output has too many elements"
-    );
+    ensure!(places.iter().all(|(starts, _)| starts.len() == 0), "an output has too many cells");
     Ok(())
 }

@@ -10,6 +10,8 @@ use cubecl::prelude::AddressType;
 use cubefold_kernels::{Hardware, Plan, Reader};
 use cubefold_reduce::engine::{Arrangement, Columns, Offsets, POSITION, Row, Run, Task};
 use cubefold_reduce::plan::{BufferId, Pass, View};
+use cubefold_reduce::program::{Folding, Program};
+use cubefold_reduce::select::Step;
 use cubefold_tile::{
     Bounds, CellRead, InitFrom, Window, WriteMode, drain_elects, member_of, team_of,
 };
@@ -39,16 +41,28 @@ pub struct Traffic {
 /// Checks that no pass of `plan` exceeds a limit of `hardware`. It takes no time at any size.
 pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
     for pass in &plan.passes {
-        let (blueprint, layout) = (pass.blueprint, pass.blueprint.layout());
-        let shared =
-            layout.shared_states() * plan.signature.state_bytes() * blueprint.cells_per_commit();
+        let layout = pass.program.layout();
+        let (state_bytes, width, tasks, tasks_per_team) = match &pass.program {
+            Program::Fold(Folding { blueprint, walk, .. }) => (
+                pass.signature.state_bytes() * blueprint.cells_per_commit(),
+                blueprint.reading.width,
+                walk.cuts.tasks,
+                walk.cuts.tasks_per_team,
+            ),
+            // A step adds up at most ten counts across a team.
+            Program::Select(recipe, sweep) => {
+                let counts = if recipe.step == Step::Count { 10 } else { 3 };
+                (counts * pass.index.size(), recipe.width, sweep.tasks, sweep.tasks_per_team)
+            }
+        };
+        let shared = layout.shared_states() * state_bytes;
         let limits = [
             ("units", layout.units, hardware.max_units),
             ("cubes along x", pass.cubes[0], hardware.max_cubes[0]),
             ("cubes along y", pass.cubes[1], hardware.max_cubes[1]),
             ("shared bytes", shared, hardware.max_shared_bytes),
             ("bindings", pass.buffers.len(), hardware.max_bindings),
-            ("lanes", blueprint.reading.width, hardware.max_width),
+            ("lanes", width, hardware.max_width),
             ("plane size", layout.planes.size, hardware.planes.size),
             (
                 "scratch bytes",
@@ -65,10 +79,7 @@ pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
             ensure!(used <= limit, "{what}: {used} is above the limit of {limit}");
         }
         let teams = pass.cubes[0] * pass.cubes[1] * layout.teams();
-        ensure!(
-            teams * pass.walk.cuts.tasks_per_team >= pass.walk.cuts.tasks,
-            "the grid leaves tasks undone"
-        );
+        ensure!(teams * tasks_per_team >= tasks, "the grid leaves tasks undone");
     }
     Ok(())
 }
@@ -88,9 +99,11 @@ pub fn simulate(
     }
     let mut traffic = Traffic::default();
     for (number, pass) in plan.passes.iter().enumerate() {
+        let folding = pass.program.folding().context("only folds are simulated")?;
         let mut launch = Launch {
             plan,
             pass,
+            folding,
             input,
             memory: &mut memory,
             written: HashSet::new(),
@@ -99,7 +112,7 @@ pub fn simulate(
         };
         let sectors =
             launch.run(hardware).with_context(|| format!("in pass {} of {plan}", number + 1))?;
-        traffic.sectors += if pass.blueprint.table.lifts { sectors } else { 0 };
+        traffic.sectors += if folding.blueprint.table.lifts { sectors } else { 0 };
     }
 
     let (cells, within) = partition(input, reduced);
@@ -132,6 +145,7 @@ type Memory = HashMap<(BufferId, usize), u64>;
 struct Launch<'a> {
     plan: &'a Plan,
     pass: &'a Pass,
+    folding: &'a Folding,
     input: &'a View,
     memory: &'a mut Memory,
     written: HashSet<(BufferId, usize)>,
@@ -144,7 +158,7 @@ struct Launch<'a> {
 impl Launch<'_> {
     /// Returns the sectors touched.
     fn run(&mut self, hardware: &Hardware) -> Result<usize> {
-        let Pass { walk, blueprint, cubes, .. } = self.pass;
+        let (Folding { walk, blueprint, .. }, cubes) = (self.folding, self.pass.cubes);
         let (layout, drain) = (blueprint.layout(), blueprint.accumulation.final_drain());
         let on_gpu = matches!(hardware.processor, cubefold_kernels::Processor::Gpu { .. });
         let mut sectors = 0;
@@ -186,7 +200,7 @@ impl Launch<'_> {
     }
 
     fn rows(&mut self, task: &Task, cells: &mut [u64]) -> Result<()> {
-        let (walk, reading) = (&self.pass.walk, self.pass.blueprint.reading);
+        let (walk, reading) = (&self.folding.walk, self.folding.blueprint.reading);
         for (cell, state) in cells.iter_mut().enumerate() {
             let origin = task.origin.step(&walk.cells.strides, cell);
             for line in 0..task.lines {
@@ -194,7 +208,7 @@ impl Launch<'_> {
                 let row = Row::new(&start, &walk.span.strides, task.span_len, task.way, reading);
                 self.iterations += 2 + Run::count(row.tiles, reading) + row.tiles;
                 let mut add = |_, value: u64| *state = state.wrapping_add(value);
-                for (tile, k) in tiles(row.tiles, self.pass)
+                for (tile, k) in tiles(row.tiles, self.folding)
                     .flat_map(|tile| (0..reading.tile).map(move |k| (tile, k)))
                 {
                     self.read(&row.tile(tile).step(&row.step, k), None, 0, &mut add)?;
@@ -216,14 +230,14 @@ impl Launch<'_> {
     }
 
     fn columns(&mut self, task: &Task, cells: &mut [u64]) -> Result<()> {
-        let (walk, reading) = (&self.pass.walk, self.pass.blueprint.reading);
+        let (walk, reading) = (&self.folding.walk, self.folding.blueprint.reading);
         let columns = Columns::new(walk, task, reading);
-        ensure!(columns.vectors <= self.pass.blueprint.strip, "a block overflows its bank");
+        ensure!(columns.vectors <= self.folding.blueprint.strip, "a block overflows its bank");
         for line in 0..task.lines {
             let first_row =
                 walk.line(&task.origin.step(&walk.span.strides, task.way), task, line, reading);
             self.iterations += 4 + 8 * columns.tiles;
-            for tile in tiles(columns.tiles, self.pass) {
+            for tile in tiles(columns.tiles, self.folding) {
                 let (rows, alone) = (columns.rows_of(tile), Run { first: tile, end: tile + 1 });
                 for (vector, row) in (0..columns.vectors)
                     .flat_map(|vector| (rows.first..rows.end).map(move |row| (vector, row)))
@@ -260,7 +274,8 @@ impl Launch<'_> {
         cell: usize,
         add: &mut impl FnMut(usize, u64),
     ) -> Result<()> {
-        let Pass { walk, blueprint, ports, buffers, pitches, .. } = self.pass;
+        let (Folding { walk, blueprint, pitches, .. }, Pass { ports, buffers, .. }) =
+            (self.folding, self.pass);
         let reading = blueprint.reading;
         let lanes = if reading.reader == Reader::Parallel {
             &walk.span.strides
@@ -313,14 +328,15 @@ impl Launch<'_> {
     }
 
     fn write(&mut self, task: &Task, states: &[u64]) -> Result<()> {
-        let Pass { walk, blueprint, ports, buffers, pitches, .. } = self.pass;
+        let (Folding { walk, blueprint, pitches, .. }, Pass { ports, buffers, .. }) =
+            (self.folding, self.pass);
         let (how, width) = (blueprint.accumulation, blueprint.cells_per_commit());
         for port in &ports.sinks {
             let buffer = buffers[port.scalars.or(port.vectors).context("a port has no binding")?];
             let len = match buffer {
                 BufferId::Output(at) => self.plan.outputs[at].buffer_len,
                 BufferId::Scratch(at) => self.plan.scratch[at] / port.dtype.size(),
-                BufferId::Input(_) => 0,
+                BufferId::Input(_) | BufferId::Offsets => 0,
             };
             let first = task.origin.of(port.operand) + port.layer * pitches[1];
             let whole = first.is_multiple_of(width) && states.len() == width;
@@ -349,7 +365,7 @@ impl Launch<'_> {
 }
 
 /// The tiles, run by run.
-fn tiles(count: usize, pass: &Pass) -> impl Iterator<Item = usize> + use<> {
+fn tiles(count: usize, pass: &Folding) -> impl Iterator<Item = usize> + use<> {
     let reading = pass.blueprint.reading;
     (0..Run::count(count, reading))
         .map(move |number| Run::new(number, count, reading))

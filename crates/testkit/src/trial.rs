@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use cubecl::ir::ElemType;
+use cubecl::std::tensor::TensorHandle;
 use cubefold_kernels::{Error, Hardware, Plan, Strategy, dtype};
 use cubefold_reduce::plan::View;
 use cubefold_tile::InitFrom;
@@ -48,6 +49,14 @@ pub enum Data {
     Ties,
     /// With rare NaNs, infinities, zeros, subnormals and integer limits.
     Awkward,
+    /// Rising through the buffer.
+    Ascending,
+    Descending,
+    Constant,
+    /// Neighbouring values, which differ only in their last bits.
+    Narrow,
+    /// Nearly all `-inf`, or the least integer.
+    Masked,
 }
 
 /// Which public call is made.
@@ -56,6 +65,8 @@ pub enum Call {
     Run,
     Into(Layout),
     Onto(Layout),
+    /// A stream of batches, which start at these shares, in 256ths, of the first reduced axis.
+    Stream(Vec<u8>),
 }
 
 /// A call and its data.
@@ -71,6 +82,8 @@ pub struct Trial {
     pub data: Data,
     pub seed: u32,
     pub call: Call,
+    pub offsets: Option<Vec<i64>>,
+    pub batch_invariant: bool,
     pub strategy: Strategy,
 }
 
@@ -96,6 +109,8 @@ impl Trial {
             data: Data::Spread,
             seed: 1,
             call: Call::Run,
+            offsets: None,
+            batch_invariant: false,
             strategy: Strategy::default(),
         }
     }
@@ -105,6 +120,8 @@ impl Trial {
         let mut request = Request::new(self.op, self.args).expect("trials name known ops");
         request.axes = Some(self.axes.clone());
         request.drop_axes = self.drop_axes;
+        request.offsets.clone_from(&self.offsets);
+        request.batch_invariant = self.batch_invariant;
         let input = self.layout.view(self.dtype, &self.shape);
         let natural = match request.plan_new(hardware, &input) {
             Err(Error::NoWideIntegers { .. }) => {
@@ -115,7 +132,7 @@ impl Trial {
         };
         request.strategy = self.strategy;
         let (layout, init) = match &self.call {
-            Call::Run => (None, InitFrom::Identity),
+            Call::Run | Call::Stream(_) => (None, InitFrom::Identity),
             Call::Into(layout) => (Some(layout), InitFrom::Identity),
             Call::Onto(layout) => (Some(layout), InitFrom::Cell),
         };
@@ -140,12 +157,15 @@ impl Trial {
             })
             .collect();
         let given: Vec<_> = before.iter().map(|output| output.upload(client)).collect();
-        let target = match self.call {
-            Call::Run => Target::New,
-            Call::Into(_) => Target::Into(&given),
-            Call::Onto(_) => Target::Onto(&given),
-        };
-        let outputs = request.run(lane, &input.upload(client), target)?;
+        let outputs = match &self.call {
+            Call::Run => request.run(lane, &input.upload(client), Target::New),
+            Call::Into(_) => request.run(lane, &input.upload(client), Target::Into(&given)),
+            Call::Onto(_) => request.run(lane, &input.upload(client), Target::Onto(&given)),
+            Call::Stream(shares) => {
+                let axis = request.reduced(self.shape.len()).iter().position(|&reduced| reduced);
+                request.run_stream(lane, &batches(&input.upload(client), axis, shares))
+            }
+        }?;
         let outputs = outputs
             .iter()
             .map(|output| HostTensor::download(client, output))
@@ -153,7 +173,9 @@ impl Trial {
         let onto = before.first().filter(|_| *init == InitFrom::Cell);
         reference::check(request, &input, onto, &outputs).with_context(|| plan.to_string())?;
 
-        for (mut after, mut before) in outputs.into_iter().zip(before) {
+        let outputs =
+            outputs.into_iter().filter(|_| matches!(self.call, Call::Into(_) | Call::Onto(_)));
+        for (mut after, mut before) in outputs.zip(before) {
             for offset in before.view.clone().offsets() {
                 after.set(offset, Number::Int(0));
                 before.set(offset, Number::Int(0));
@@ -168,7 +190,7 @@ impl Trial {
         let mut tensor = poisoned(view);
         let count = view.offsets().count();
         for offset in view.offsets() {
-            tensor.set(offset, map(self.element(view.dtype, hash(offset, seed), count)));
+            tensor.set(offset, map(self.element(view, offset, hash(offset, seed), count)));
         }
         tensor
     }
@@ -184,7 +206,9 @@ impl Trial {
         }
     }
 
-    fn element(&self, dtype: ElemType, noise: u32, count: usize) -> Number {
+    fn element(&self, view: &View, offset: usize, noise: u32, count: usize) -> Number {
+        let dtype = view.dtype;
+        let ramp = 100.0 * offset as f64 / view.buffer_len as f64;
         // About six in the whole tensor.
         let rare = (noise >> 8) as usize % count.max(8) < 6;
         let pick = |values: &[f64]| Number::Float(values[noise as usize % values.len()]);
@@ -217,11 +241,43 @@ impl Trial {
                 let half = 1i128 << (dtype.size_bits() - 1);
                 Number::Int([half, half - 1, -1, 0][noise as usize % 4])
             }
+            (Data::Ascending, _) => Number::Float(ramp),
+            (Data::Descending, _) => Number::Float(100.0 - ramp),
+            (Data::Constant, _) => Number::Float(7.0),
+            (Data::Narrow, _) => {
+                let mut bytes = [0; 8];
+                Number::Float(1.0).write(dtype, &mut bytes);
+                Number::read(
+                    dtype,
+                    &(u64::from_le_bytes(bytes) + u64::from(noise % 100)).to_le_bytes(),
+                )
+            }
+            (Data::Masked, true) if !rare => Number::Float(f64::NEG_INFINITY),
+            (Data::Masked, false) if !rare => {
+                Number::Int(i128::from(dtype.is_signed_int()) << (dtype.size_bits() - 1))
+            }
             (Data::Ties, _) => pick(&[-1.0, 0.0, 2.0]),
             (_, true) => Number::Float(f64::from(noise) / 2f64.powi(28) - 8.0),
             (_, false) => Number::Int(i128::from(noise >> 12) - (1 << 19)),
         }
     }
+}
+
+/// Views of `whole` that follow each other along `axis`.
+fn batches(whole: &TensorHandle, axis: Option<usize>, shares: &[u8]) -> Vec<TensorHandle> {
+    let Some(axis) = axis else { return vec![whole.clone()] };
+    let len = whole.shape()[axis];
+    let mut cuts: Vec<_> =
+        shares.iter().map(|&share| len * usize::from(share) / 256).chain([0, len]).collect();
+    cuts.sort_unstable();
+    let batch = |range: &[usize]| {
+        let mut shape = whole.shape().clone();
+        shape[axis] = range[1] - range[0];
+        let skipped = if shape.contains(&0) { 0 } else { range[0] * whole.strides()[axis] };
+        let handle = whole.handle.clone().offset_start((skipped * whole.dtype.size()) as u64);
+        TensorHandle::new(handle, shape, whole.strides().clone(), whole.dtype)
+    };
+    cuts.windows(2).map(batch).collect()
 }
 
 fn smallest_subnormal(dtype: ElemType) -> f64 {

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use anyhow::{Context, Result, ensure};
 use cubefold_kernels::dtype::{self, F32, I32};
 use cubefold_kernels::{
-    Bounds, DrainPlan, Error, Hardware, Merge, Reader, Sharing, Strategy as Forced,
+    Bounds, DrainPlan, Error, Family, Hardware, Merge, Reader, Sharing, Strategy as Forced,
 };
 use proptest::collection::vec;
 use proptest::option::weighted;
@@ -57,13 +57,13 @@ prop_compose! {
         bounds in weighted(0.3, select(&[Bounds::Branch, Bounds::Unchecked][..])),
         wide_addresses in prop::bool::weighted(0.1),
     ) -> Forced {
-        Forced { reader, width, tile, sharing, units, split, merge, drain_plan, bounds, wide_addresses }
+        Forced { reader, width, tile, sharing, units, split, merge, drain_plan, bounds, wide_addresses, ..Forced::default() }
     }
 }
 
 prop_compose! {
     fn trial(hardware: Hardware)(
-        op in select(ops::NAMES),
+        op in select(ops::FOLDS),
         dtype in select(dtype::ALL.into_iter().chain([F32; 6]).filter(|&it| hardware.types.contains(it)).collect::<Vec<_>>()),
         shape in shape(),
         picks in vec((any::<bool>(), any::<bool>()), 5),
@@ -77,14 +77,99 @@ prop_compose! {
         let rank = shape.len() as isize;
         let picked = (0..rank).zip(picks).filter(|(_, (reduced, _))| *reduced);
         let axes = picked.map(|(axis, (_, from_end))| if from_end { axis - rank } else { axis }).collect();
-        Trial { args, axes, drop_axes, layout, data, seed, call, strategy, ..Trial::dense(op, dtype, &shape, &[]) }
+        let batch_invariant = seed % 8 == 1;
+        Trial { args, axes, drop_axes, batch_invariant, layout, data, seed, call, strategy, ..Trial::dense(op, dtype, &shape, &[]) }
+    }
+}
+
+/// What random trials are about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Topic {
+    Folds,
+    Selections,
+    Segments,
+    Streams,
+}
+
+/// Rows that are hard on a selection, and ordinary ones.
+pub const ROWS: [Data; 8] = [
+    Data::Spread,
+    Data::Ties,
+    Data::Awkward,
+    Data::Ascending,
+    Data::Descending,
+    Data::Constant,
+    Data::Narrow,
+    Data::Masked,
+];
+
+/// `trial` along its longest axis, or some other one. Gives that axis's length too.
+fn along_one_axis(mut trial: Trial) -> (Trial, usize) {
+    if trial.shape.is_empty() {
+        trial.shape.push(trial.seed as usize % 5000);
+    }
+    let longest = (0..trial.shape.len()).max_by_key(|&axis| trial.shape[axis]).unwrap_or(0);
+    let axis = if trial.seed.is_multiple_of(3) {
+        trial.seed as usize / 3 % trial.shape.len()
+    } else {
+        longest
+    };
+    let len = trial.shape[axis];
+    (Trial { axes: vec![axis as isize], ..trial }, len)
+}
+
+prop_compose! {
+    fn selection(hardware: Hardware)(
+        (trial, len) in trial(hardware).prop_map(along_one_axis),
+        op in select(&["top_k", "top_k", "top_k", "kth", "median"][..]),
+        (k, largest) in (prop_oneof![0usize..=17, 17usize..600, 600usize..30_000], any::<bool>()),
+        data in select(&ROWS[..]),
+        family in weighted(0.5, select(&[Family::Insertion, Family::Bisection, Family::Radix][..])),
+        chunk in weighted(0.3, select(&[1usize, 16, 64][..])),
+    ) -> Trial {
+        let k = if k > len && k % 4 > 0 { k % (len + 1) } else { k.min(len) };
+        let k = (op != "median").then_some(k.max(usize::from(op == "kth")) as i64);
+        let Forced { split, wide_addresses, .. } = trial.strategy;
+        let strategy = Forced { family, chunk, split, wide_addresses, ..Forced::default() };
+        let args = Args { k, largest: Some(largest), ..Args::default() };
+        Trial { op, args, data, strategy, ..trial }
+    }
+}
+
+prop_compose! {
+    fn segmented(hardware: Hardware)(
+        (trial, len) in trial(hardware).prop_map(along_one_axis),
+        lengths in vec(prop_oneof![8 => 0usize..20, 3 => 20usize..300, 1 => 300usize..20_000], 0..60),
+        start in select(&[0usize, 0, 5][..]),
+    ) -> Trial {
+        let cells = trial.shape.iter().product::<usize>() / len.max(1);
+        let ends = lengths.into_iter().take(1 + MOST_ELEMENTS / cells.max(1)).scan(start, |end, length| {
+            *end += length;
+            Some(*end)
+        });
+        let offsets = [start].into_iter().chain(ends).map(|offset| offset.min(len) as i64).collect();
+        let strategy = Forced { split: None, ..trial.strategy };
+        Trial { offsets: Some(offsets), strategy, batch_invariant: false, ..trial }
+    }
+}
+
+prop_compose! {
+    fn streamed(hardware: Hardware)(
+        trial in prop_oneof![3 => trial(hardware), 1 => selection(hardware)],
+        shares in vec(any::<u8>(), 0..6),
+    ) -> Trial {
+        let (op, k) = if trial.op == "median" { ("top_k", Some(0)) } else { (trial.op, trial.args.k) };
+        let args = Args { k, ..trial.args };
+        Trial { op, args, call: Call::Stream(shares), strategy: Forced::default(), ..trial }
     }
 }
 
 /// Plans `trial`, giving up one wish after another where it is rightly refused. `None` if the
 /// request itself is one that the library refuses.
 fn settle(trial: &mut Trial, hardware: &Hardware) -> Result<Option<Planned>> {
-    let mut relaxations = <[fn(&mut Forced); 5]>::into_iter([
+    let mut relaxations = <[fn(&mut Forced); 7]>::into_iter([
+        |it| it.chunk = None,
+        |it| it.family = it.family.map(|_| Family::Radix),
         |it| it.drain_plan = None,
         |it| it.bounds = it.bounds.filter(|&bounds| bounds != Bounds::Unchecked),
         |it| it.merge = Merge::Scratch,
@@ -108,6 +193,7 @@ fn settle(trial: &mut Trial, hardware: &Hardware) -> Result<Option<Planned>> {
 
 /// Hands `count` seeded random trials to `check`, and shrinks the first that fails.
 pub fn random(
+    topic: Topic,
     hardware: &Hardware,
     count: u32,
     seed: u64,
@@ -121,7 +207,13 @@ pub fn random(
         ..Config::default()
     };
     let checked = Cell::new(0);
-    let outcome = TestRunner::new(config).run(&trial(*hardware), |mut trial| {
+    let trials = match topic {
+        Topic::Folds => trial(*hardware).boxed(),
+        Topic::Selections => selection(*hardware).boxed(),
+        Topic::Segments => segmented(*hardware).boxed(),
+        Topic::Streams => streamed(*hardware).boxed(),
+    };
+    let outcome = TestRunner::new(config).run(&trials, |mut trial| {
         let outcome = settle(&mut trial, hardware).and_then(|planned| {
             let Some(planned) = planned else { return Ok(()) };
             checked.set(checked.get() + 1);

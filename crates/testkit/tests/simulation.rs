@@ -4,12 +4,12 @@ use std::path::Path;
 
 use cubefold_kernels::dtype::{F32, U8};
 use cubefold_kernels::{Hardware, Processor};
-use cubefold_reduce::plan::Pass;
+use cubefold_reduce::program::{Folding, Program};
 use cubefold_testkit::case::Case;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::simulate::{Traffic, check_limits, simulate};
 use cubefold_testkit::trial::{Planned, Trial};
-use cubefold_testkit::trials;
+use cubefold_testkit::{ops, trials};
 
 fn walk(hardware: &Hardware, planned: &Planned) -> anyhow::Result<Traffic> {
     let Planned { request, input, init, plan } = planned;
@@ -18,7 +18,7 @@ fn walk(hardware: &Hardware, planned: &Planned) -> anyhow::Result<Traffic> {
 
 fn suite(name: &str) -> impl Iterator<Item = Case> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/suites").join(name);
-    Case::load_all(&path).unwrap().into_iter().filter(|case| case.request().is_ok())
+    Case::load_all(&path).unwrap().into_iter()
 }
 
 #[test]
@@ -28,8 +28,21 @@ fn each_element_is_read_once_and_each_cell_written_once() {
         let check = |_: &Trial, planned: &Planned| walk(&hardware, planned).map(drop);
         trials::every_path(&hardware, check)
             .unwrap_or_else(|error| panic!("{device:?}: {error:#}"));
-        trials::random(&hardware, 400, seed, check)
+        trials::random(trials::Topic::Folds, &hardware, 400, seed, check)
             .unwrap_or_else(|error| panic!("{device:?}: {error:#}"));
+    }
+}
+
+#[test]
+fn selections_and_segments_keep_to_the_limits_of_every_device() {
+    for (device, seed) in Described::all().zip(1..) {
+        let hardware = device.hardware();
+        for topic in [trials::Topic::Selections, trials::Topic::Segments] {
+            trials::random(topic, &hardware, 1000, seed, |_, planned| {
+                check_limits(&planned.plan, &hardware)
+            })
+            .unwrap_or_else(|error| panic!("{device:?}: {error:#}"));
+        }
     }
 }
 
@@ -53,7 +66,7 @@ fn many_cores_and_rows_of_cubes_divide_the_work() {
 #[test]
 fn a_damaged_plan_is_caught() {
     let hardware = Described::H100.hardware();
-    let damages: [fn(&mut Pass); 4] = [
+    let damages: [fn(&mut Folding); 4] = [
         |pass| pass.walk.cuts.span_part_len -= 4,
         |pass| pass.walk.cuts.tasks -= 1,
         |pass| pass.walk.origin.operands[1] += 4,
@@ -62,7 +75,10 @@ fn a_damaged_plan_is_caught() {
     for damage in damages {
         let mut planned = Trial::dense("sum", F32, &[5, 1024], &[1]).plan(&hardware).unwrap();
         walk(&hardware, &planned).unwrap();
-        damage(&mut planned.plan.passes[0]);
+        let Program::Fold(first) = &mut planned.plan.passes[0].program else {
+            panic!("a sum folds")
+        };
+        damage(first);
         assert!(walk(&hardware, &planned).is_err());
     }
 }
@@ -84,19 +100,27 @@ fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
             };
             check_limits(&plan, &hardware).unwrap();
             let (first, context) = (&plan.passes[0], format!("{} on {device:?}: {plan}", case.id));
-            let layout = first.blueprint.layout();
+            let layout = first.program.layout();
+            let tasks = match &first.program {
+                Program::Fold(folding) => folding.walk.cuts.tasks,
+                Program::Select(_, sweep) => sweep.tasks,
+            };
             let bytes = view.buffer_len * case.dtype.size();
             let filled = match hardware.processor {
                 Processor::Cpu { cores, .. } => {
-                    first.walk.cuts.tasks >= layout.units
-                        && (layout.units == cores || bytes < 32 << 20)
+                    tasks >= layout.units && (layout.units == cores || bytes < 32 << 20)
                 }
                 Processor::Gpu { multiprocessors } => {
-                    first.walk.cuts.tasks / layout.teams() >= multiprocessors.unwrap_or(32)
+                    tasks / layout.teams() >= multiprocessors.unwrap_or(32)
                 }
             };
             assert!(filled, "{context}");
-            assert!(50 * plan.scratch.iter().sum::<usize>() < bytes, "{context}");
+            let percent = match case.args.k {
+                None if case.op != "median" => 2,
+                Some(k) if 100 * k as usize <= case.shape[1] => 15,
+                _ => continue,
+            };
+            assert!(100 * plan.scratch.iter().sum::<usize>() < percent * bytes, "{context}");
         }
     }
 }
@@ -117,7 +141,9 @@ fn addresses_widen_past_two_to_the_31() {
 /// The suite's dense cases, with their longest axes cut so that a walk takes a moment.
 #[test]
 fn dense_cases_touch_few_more_sectors_than_they_need() {
-    for mut case in suite("gpu.jsonl").filter(|case| case.strides.is_none()) {
+    for mut case in suite("gpu.jsonl").filter(|case| {
+        case.strides.is_none() && case.lengths.is_none() && ops::FOLDS.contains(&&*case.op)
+    }) {
         while case.shape.iter().product::<usize>() > 1 << 19 {
             let outermost =
                 case.shape.iter().position(|&len| len > 64).filter(|_| case.shape[0] <= 2);

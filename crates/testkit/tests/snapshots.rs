@@ -31,10 +31,7 @@ fn check(name: &str, device: Described, trial: Trial) {
     let hardware = device.hardware();
     let plan = trial.plan(&hardware).unwrap().plan;
     let pass = plan.passes.last().unwrap();
-    insta::assert_snapshot!(
-        name,
-        format!("{pass}\n\n{}", outline(&define(&plan, pass, &hardware)))
-    );
+    insta::assert_snapshot!(name, format!("{pass}\n\n{}", outline(&define(pass, &hardware))));
 }
 
 #[test]
@@ -56,10 +53,7 @@ fn each_path_with_sum() {
     check("rows_cpu", Cpu64, rows(small()));
     check("columns", H100, trial("sum", &[100, 64], 0, small()));
     let flat = trial("sum", &[8191, 3], 0, small()).plan(&H100.hardware()).unwrap().plan;
-    insta::assert_snapshot!(
-        "columns_flat",
-        outline(&define(&flat, &flat.passes[0], &H100.hardware()))
-    );
+    insta::assert_snapshot!("columns_flat", outline(&define(&flat.passes[0], &H100.hardware())));
     check("merge_of_states", H100, rows(Strategy { split: Some(2), ..small() }));
     check("atomic", H100, rows(Strategy { split: Some(2), merge: Merge::Atomic, ..small() }));
     check("onto_the_cell", H100, Trial { call: Call::Onto(Layout::default()), ..rows(small()) });

@@ -25,7 +25,7 @@ fn a_sum_shared_by_two_planes() {
             .unwrap()
             .plan;
         let generate = if device == Described::Webgpu { targets::wgsl } else { targets::cpp };
-        let code = generate(&plan, &plan.passes[0], device).unwrap();
+        let code = generate(&plan.passes[0], device).unwrap();
         // The name ends in a hash, which may differ between compilers.
         let hash = code.split("cubefold_sum_").nth(1).map(|rest| &rest[..8]).unwrap();
         insta::assert_snapshot!(name, code.replace(hash, "HASH"));

@@ -8,7 +8,7 @@
 //! |---|---|---|
 //! | a unit | [`monoid`], [`order`], [`int`], [`lanes`], [`State`], [`Combiner`], [`Bank`] | in that unit |
 //! | a plane | [`UnitShare`], [`Drain`] | in every lane that shares the cell |
-//! | a cube | [`Team`], [`DrainPlan`] | in every unit of the team |
+//! | a cube | [`Team`], [`DrainPlan`], [`scan_team()`] | in every unit of the team |
 //! | memory | [`MaskedView`], [`WriteMode`], [`InitFrom`], [`CellRead`], [`SplitShare`] | in the cell |
 //!
 //! [`AccumulateView`] puts the last three layers behind two calls, `seed` and `commit`.
@@ -24,6 +24,7 @@ pub mod lanes;
 mod masked;
 pub mod monoid;
 pub mod order;
+mod scan;
 mod share;
 mod state;
 mod write;
@@ -36,6 +37,7 @@ pub use drain::*;
 pub use drain_plan::*;
 pub use masked::*;
 pub use monoid::Monoid;
+pub use scan::*;
 pub use share::*;
 pub use state::*;
 pub use write::*;

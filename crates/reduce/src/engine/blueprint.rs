@@ -2,6 +2,7 @@
 
 use cubefold_tile::{Accumulation, Bounds, CubeLayout};
 
+use super::Ragged;
 use crate::op::FoldTable;
 
 /// Which way a vector lies.
@@ -62,6 +63,8 @@ pub struct Blueprint {
     pub reading: Reading,
     /// The most rows (parallel) or vectors of columns (perpendicular) in a task.
     pub strip: usize,
+    /// What its cells are, in a segmented reduction.
+    pub ragged: Option<Ragged>,
     /// How results reach memory.
     pub accumulation: Accumulation,
 }

@@ -1,9 +1,10 @@
-//! Which numbers of a [`Walk`] are compiled in, and which are passed at launch.
+//! Which numbers of a [`Walk`] or a [`Sweep`] are compiled in, and which are passed at launch.
 
 use cubecl::prelude::*;
 
-use super::{Arrangement, Axis, AxisExpand, Blueprint, Offsets, OffsetsExpand, Reader};
-use super::{CutsExpand, FlatteningExpand, Walk, WalkExpand};
+use super::{Arrangement, Axis, AxisExpand, Blueprint, Offsets, OffsetsExpand, Ragged, Reader};
+use super::{CutsExpand, FlatteningExpand, SegmentingExpand, Walk, WalkExpand};
+use crate::select::{Recipe, Role, Step, Sweep, SweepExpand};
 
 /// One number of a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,13 +86,13 @@ impl Walk {
         let along_lanes = |stride| stride <= 1 && reading.width > 1;
         let commits_vectors = blueprint.cells_per_commit() > 1;
 
-        let cuts = &self.cuts;
+        let (cuts, segments, dense) = (&self.cuts, &self.segments, blueprint.ragged.is_none());
         let whole =
             cuts.span_parts == 1 && cuts.line_part_len >= cuts.lines && blueprint.table.finishes;
         let one_line = self.lines.is_empty();
         let one_commit = blueprint.strip == 1;
         WalkExpand {
-            origin: to.offsets(&self.origin, |operand, _| position(operand)),
+            origin: to.offsets(&self.origin, |operand, start| position(operand) && start == 0),
             cells: to.axis(&self.cells, false, |operand, stride| match output(operand) {
                 true => stride == 1 && commits_vectors,
                 false => position(operand) || packed || !parallel && along_lanes(stride),
@@ -127,7 +128,44 @@ impl Walk {
                 position_stride: to.number(self.flat.position_stride, !flat),
                 last_len: to.number(self.flat.last_len, !flat),
             },
+            segments: SegmentingExpand {
+                count: to.number(segments.count, dense),
+                first: to.number(segments.first, dense),
+                stride: to.number(segments.stride, segments.stride <= 1),
+                level_bits: to.number(segments.level_bits, blueprint.table.lifts || dense),
+                piece_bits: to.number(segments.piece_bits, dense),
+                result_strides: to.offsets(&segments.result_strides, |operand, _| {
+                    !output(operand) || blueprint.ragged != Some(Ragged::Long)
+                }),
+                turn_bits: to.number(segments.turn_bits, dense || cuts.tasks_per_team == 1),
+            },
             count: to.number(self.count, false),
+        }
+    }
+}
+
+impl Sweep {
+    /// This sweep as kernel values. A number is fixed only if the recipe implies it.
+    pub fn declare(&self, recipe: &Recipe, to: &mut Declarer) -> SweepExpand {
+        let whole_rows = matches!(recipe.step, Step::Insert(_) | Step::Bisect(_) | Step::Narrow);
+        let adjacent = |operand, _| recipe.contiguous && operand == Role::Elements as usize;
+        SweepExpand {
+            origin: to.offsets(&self.origin, |_, _| false),
+            axes: to.sequence(&self.axes, |to, _, axis| to.axis(axis, false, |_, _| false)),
+            along: to.offsets(&self.along, adjacent),
+            rows: to.number(self.rows, false),
+            len: to.number(self.len, false),
+            k: to.number(self.k, matches!(recipe.step, Step::Insert(_))),
+            first_index: to.number(self.first_index, false),
+            chunk_bits: to.number(self.chunk_bits, false),
+            tail: to.number(self.tail, false),
+            parts: to.number(self.parts, false),
+            task_len: to.number(self.task_len, false),
+            shift: to.number(self.shift, false),
+            run: to.number(self.run, false),
+            tasks_per_row: to.number(self.tasks_per_row, whole_rows),
+            tasks: to.number(self.tasks, false),
+            tasks_per_team: to.number(self.tasks_per_team, recipe.lanes == 1),
         }
     }
 }

@@ -8,7 +8,7 @@ use super::convert::{Stored, widen};
 use super::feed::{Feed, FeedExpand};
 use super::parallel::fold_row;
 use super::{Arrangement, Offsets, POSITION, Reader, Reading, Row};
-use crate::op::{self, AnyOp, FoldTable, Index, Param, Signature, Types};
+use crate::op::{self, AnyOp, FoldTable, Index, Method, Param, Signature, Types};
 use crate::plan::{Hardware, tuning};
 use crate::{Error, Result, dtype};
 
@@ -53,12 +53,15 @@ impl Inline {
         units: usize,
         team: usize,
     ) -> Result<Self> {
-        let (signature, table) = op.describe(&Types {
+        let (signature, method) = op.describe(&Types {
             input: dtype,
             accumulator: None,
             output: None,
             index: dtype::U32,
         })?;
+        let Method::Fold(table) = method else {
+            return Err(Error::Unsupported { op: signature.name, what: "run inside a kernel" });
+        };
         if signature.inputs != 1 {
             return Err(Error::OperandCount {
                 op: signature.name,
@@ -181,7 +184,8 @@ pub fn reduce_row<'a, T: Numeric, N: Size, S: Source<T, N> + 'a>(
     set_width(width);
     let lane_positions = lanes::numbered::<Index, cubefold_tile::Width>();
     fold_row::<SourceFeed<'a, T, N, S>>(&mut total, &feed, &row, lane_positions, table, reading);
-    op::finish(table, &merge_team(&total.merge_lanes(table.combiner), table.combiner, layout), len)
+    let merged = merge_team(&total.merge_lanes(table.combiner), table.combiner, layout);
+    op::finish(table, &merged, &op::counted(len, 1usize))
 }
 
 /// As [`reduce_row()`], but one unit of the team hands the outputs to `sink`.

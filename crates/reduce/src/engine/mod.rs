@@ -15,6 +15,7 @@ mod parallel;
 mod perpendicular;
 mod pipeline;
 mod port;
+mod segments;
 mod walk;
 mod writer;
 
@@ -28,4 +29,5 @@ pub use parallel::Row;
 pub use perpendicular::Columns;
 pub use pipeline::*;
 pub use port::*;
+pub use segments::{Ragged, Segmenting, SegmentingExpand};
 pub use walk::*;

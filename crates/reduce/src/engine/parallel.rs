@@ -199,13 +199,12 @@ fn close(total: &mut State, state: &State, #[comptime] table: FoldTable, #[compt
     total.assign(&next);
 }
 
-/// Folds this member's share of the cell at `origin`. The lanes are not merged yet.
+/// Folds this member's share of the first cell of `task`. The lanes are not merged yet.
 #[cube]
 pub(crate) fn fold_cell<F: Feed>(
     feed: &F,
     walk: &Walk,
     task: &Task,
-    origin: &Offsets,
     #[comptime] table: FoldTable,
     #[comptime] reading: Reading,
 ) -> State {
@@ -214,7 +213,7 @@ pub(crate) fn fold_cell<F: Feed>(
     let lane_positions = lanes::numbered::<Index, Width>() * position_stride;
     let mut total = State::identity(table.combiner, reading.width);
     for turn in 0..task.lines {
-        let start = walk.line(origin, task, turn, reading);
+        let start = walk.line(&task.origin, task, turn, reading);
         let row = Row::new(&start, &walk.span.strides, task.span_len, task.way, reading);
         fold_row::<F>(&mut total, feed, &row, lane_positions, table, reading);
     }

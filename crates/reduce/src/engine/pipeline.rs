@@ -2,15 +2,19 @@
 //! its blueprint.
 
 use cubecl::prelude::*;
-use cubefold_tile::{AccumulateView, Bank, LaneMerger, Space, State, Window, int, member_of};
+use cubefold_tile::{
+    AccumulateView, Bank, LaneMerger, Space, State, Width, Window, int, lanes, member_of,
+};
 
 use super::feed::PortFeed;
 use super::parallel::fold_cell;
 use super::perpendicular::fold_columns;
+use super::segments::Boundaries;
 use super::writer::Writer;
 use super::{Blueprint, Columns, Port, Reader, Task, Walk};
+use crate::op;
 
-/// Carries out a pass from `sources` to `sinks`.
+/// Carries out a pass from `sources` to `sinks`. The last source of a segmented pass is its offsets.
 ///
 /// Nothing is checked: the walk, the ports and the launch must all come from one
 /// [`Pass`](crate::plan::Pass), and [`enter`](crate::op::enter()) must have set the op's types.
@@ -23,48 +27,83 @@ pub fn run_pass(
 ) {
     let layout = comptime!(blueprint.layout());
     let parallel = comptime!(blueprint.reading.reader == Reader::Parallel);
-    let lanes = if parallel { walk.span.strides.clone() } else { walk.cells.strides.clone() };
-    let feed = PortFeed { ports: sources.clone(), lanes, ahead: walk.ahead.clone() };
+    let across = if parallel { walk.span.strides.clone() } else { walk.cells.strides.clone() };
+    let ports = sources.len().comptime();
+    let mut inputs = Sequence::new();
+    #[unroll]
+    for port in 0..comptime!(ports - usize::from(blueprint.ragged.is_some())) {
+        inputs.push(sources.index(port).clone());
+    }
+    let feed = PortFeed { ports: inputs, lanes: across, ahead: walk.ahead.clone() };
+    let boundaries =
+        Boundaries { port: sources.index(comptime!(ports - 1)).clone(), ragged: blueprint.ragged };
     let unit = UNIT_POS as usize;
     for turn in 0..walk.cuts.tasks_per_team {
-        let number = walk.task_number(CUBE_POS, unit, turn, layout);
-        let task = walk.locate(number, member_of(unit, layout.team), blueprint.reading);
-        if parallel {
-            reduce_rows(&feed, sinks, walk, &task, blueprint);
+        let number = if comptime!(blueprint.ragged.is_some()) {
+            walk.interleaved_task_number(CUBE_POS, unit, turn, layout)
         } else {
-            reduce_columns(&feed, sinks, walk, &task, blueprint);
+            walk.task_number(CUBE_POS, unit, turn, layout)
+        };
+        let task = walk.locate(number, member_of(unit, layout.team), blueprint.reading);
+        if comptime!(parallel && blueprint.strip > 1) {
+            reduce_strip(&feed, &boundaries, sinks, walk, &task, blueprint);
+        } else {
+            let (task, count) = boundaries.narrow(walk, &task, 0usize);
+            let counts = op::counted(count, comptime!(blueprint.cells_per_commit()));
+            let results = Results { sinks: sinks.clone(), counts, blueprint };
+            if parallel {
+                let state =
+                    fold_cell::<PortFeed>(&feed, walk, &task, blueprint.table, blueprint.reading);
+                results.commit(walk, &task, &state.merge_lanes(blueprint.table.combiner));
+            } else {
+                reduce_columns(&feed, &results, walk, &task, blueprint);
+            }
         }
     }
 }
 
-/// The view of the `vector`-th vector of cells in `task`.
-///
-/// Binding it with `let mut` would turn its constant strides into variables.
-#[cube]
-fn cells_of(
-    sinks: &Sequence<Port>,
-    walk: &Walk,
-    task: &Task,
-    vector: usize,
-    #[comptime] blueprint: Blueprint,
-) -> AccumulateView<Writer> {
-    let width = comptime!(blueprint.cells_per_commit());
-    let first = int::mul::<usize>(vector, width);
-    let writer = Writer {
-        ports: sinks.clone(),
-        at: task.origin.step(&walk.cells.strides, first),
-        lanes: walk.cells.strides.clone(),
-        window: Window::leading(int::sub::<usize>(task.cells, first)),
-        count: walk.count,
-        table: blueprint.table,
-        width,
-    };
-    AccumulateView::<Writer>::new(writer, blueprint.accumulation)
+/// Where the cells of a task go, and the elements in each lane's cell.
+#[derive(CubeType)]
+struct Results {
+    sinks: Sequence<Port>,
+    counts: State,
+    #[cube(comptime)]
+    blueprint: Blueprint,
 }
 
 #[cube]
-fn reduce_rows(
+impl Results {
+    /// The view of the `vector`-th vector of cells in `task`.
+    ///
+    /// Binding it with `let mut` would turn its constant strides into variables.
+    fn cells(&self, walk: &Walk, task: &Task, vector: usize) -> AccumulateView<Writer> {
+        let blueprint = comptime!(self.blueprint);
+        let first = int::mul::<usize>(vector, comptime!(blueprint.cells_per_commit()));
+        let writer = Writer {
+            ports: self.sinks.clone(),
+            at: task.origin.step(&walk.cells.strides, first),
+            lanes: walk.cells.strides.clone(),
+            window: Window::leading(int::sub::<usize>(task.cells, first)),
+            counts: self.counts.clone(),
+            axis_len: walk.count,
+            blueprint,
+        };
+        AccumulateView::<Writer>::new(writer, blueprint.accumulation)
+    }
+
+    /// Commits a task of one vector of cells.
+    fn commit(&self, walk: &Walk, task: &Task, state: &State) {
+        let seed = self.cells(walk, task, 0usize).seed(state.width());
+        let total = seed.combine(state, comptime!(self.blueprint.table.combiner));
+        self.cells(walk, task, 0usize).commit(&total);
+    }
+}
+
+/// Folds a vector's worth of rows, and merges the lanes of them all at once.
+#[cube]
+fn reduce_strip(
     feed: &PortFeed,
+    boundaries: &Boundaries,
     sinks: &Sequence<Port>,
     walk: &Walk,
     task: &Task,
@@ -72,28 +111,28 @@ fn reduce_rows(
 ) {
     let table = blueprint.table;
     let reading = blueprint.reading;
-    let merged = if comptime!(blueprint.strip == 1) {
-        fold_cell::<PortFeed>(feed, walk, task, &task.origin, table, reading)
-            .merge_lanes(table.combiner)
-    } else {
-        let mut merger = LaneMerger::new(table.combiner, reading.width);
-        for row in 0..task.cells {
-            let origin = task.origin.step(&walk.cells.strides, row);
-            merger.set(row, &fold_cell::<PortFeed>(feed, walk, task, &origin, table, reading));
+    let mut merger = LaneMerger::new(table.combiner, reading.width);
+    let mut counts = op::counted(walk.count, reading.width);
+    for row in 0..task.cells {
+        let (own, count) = boundaries.narrow(walk, task, row);
+        merger.set(row, &fold_cell::<PortFeed>(feed, walk, &own, table, reading));
+        if comptime!(blueprint.ragged.is_some()) {
+            let count = op::counted(count, reading.width);
+            let here = lanes::numbered::<u32, Width>().equal(&Vector::new(row as u32));
+            let next = count.or_else(here, &counts);
+            counts.assign(&next);
         }
-        for row in task.cells..reading.width {
-            merger.set(row, &State::identity(table.combiner, reading.width));
-        }
-        merger.merge()
-    };
-    let seed = cells_of(sinks, walk, task, 0usize, blueprint).seed(blueprint.strip);
-    cells_of(sinks, walk, task, 0usize, blueprint).commit(&seed.combine(&merged, table.combiner));
+    }
+    for row in task.cells..reading.width {
+        merger.set(row, &State::identity(table.combiner, reading.width));
+    }
+    Results { sinks: sinks.clone(), counts, blueprint }.commit(walk, task, &merger.merge());
 }
 
 #[cube]
 fn reduce_columns(
     feed: &PortFeed,
-    sinks: &Sequence<Port>,
+    results: &Results,
     walk: &Walk,
     task: &Task,
     #[comptime] blueprint: Blueprint,
@@ -105,10 +144,10 @@ fn reduce_columns(
     let mut totals =
         Bank::new(&State::identity(blueprint.table.combiner, width), blueprint.strip, Space::Unit);
     for vector in 0..vectors {
-        totals.set(vector, &cells_of(sinks, walk, task, vector, blueprint).seed(width));
+        totals.set(vector, &results.cells(walk, task, vector).seed(width));
     }
     fold_columns::<PortFeed>(&mut totals, feed, walk, task, &columns, blueprint);
     for vector in 0..vectors {
-        cells_of(sinks, walk, task, vector, blueprint).commit(&totals.get(vector));
+        results.cells(walk, task, vector).commit(&totals.get(vector));
     }
 }

@@ -33,7 +33,7 @@ pub struct Port {
     vectors: Buffer,
     base: usize,
     #[cube(comptime)]
-    spec: PortSpec,
+    pub(crate) spec: PortSpec,
     #[cube(comptime)]
     access: Option<CpuAccess>,
 }
@@ -134,20 +134,53 @@ impl Port {
         window: Window,
         #[comptime] bounds: Bounds,
     ) -> State {
+        self.read_view::<N>(&self.view(at, lanes, window), bounds)
+    }
+
+    /// The element at `offset`, as a `T`.
+    pub(crate) fn number<T: Numeric>(&self, offset: usize) -> T {
+        set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+        let stored = Vector::<Stored, Const<1>>::new(self.scalars[offset]);
+        let element = widen::<Const<1>>(stored, comptime!(self.spec.dtype));
+        let define!(Wide) = element.dtype(0usize);
+        T::cast_from(element.get::<Wide, Const<1>>(0usize).extract(0usize))
+    }
+
+    /// Writes the element at `offset`.
+    pub(crate) fn put<T: Numeric>(&self, offset: usize, value: T) {
+        let value = State::of(Vector::<T, Const<1>>::new(value));
+        let stored = narrow::<Const<1>>(&value, 0usize, comptime!(self.spec.dtype));
+        let mut scalars = typed::<Stored>(&self.scalars);
+        scalars[offset] = stored.extract(0usize);
+    }
+
+    /// On a CPU, asks for the `len` elements from `offset`.
+    pub(crate) fn prefetch_at(&self, offset: usize, #[comptime] len: usize) {
+        set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+        let view = MaskedView::until(0usize, len);
+        memory::prefetch(&self.scalars[..], &view, offset, len, comptime!(self.access));
+    }
+
+    /// The vector of `view`, whose lanes outside its window hold anything.
+    pub(crate) fn read_view<N: Size>(
+        &self,
+        view: &MaskedView,
+        #[comptime] bounds: Bounds,
+    ) -> State {
         let width = N::value().comptime();
-        let view = self.view(at, lanes, window);
+        set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
         let stride = int::as_constant::<usize>(view.stride).comptime();
         let vectors = typed::<Vector<Stored, N>>(&self.vectors);
         let mut stored = Vector::<Stored, N>::new(Stored::from_int(0));
         if comptime!(self.spec.scalars.is_none()) {
-            if window.covers(width) {
+            if view.window.covers(width) {
                 stored = vectors[view.offset / width];
             }
         } else if view.is_loadable(self.scalars.len(), width, bounds) {
             stored = if comptime!(self.spec.vectors.is_some() && stride == Some(1)) {
                 vectors[view.offset / width]
             } else {
-                memory::load::<N>(&self.scalars[..], &view, comptime!(self.access))
+                memory::load::<N>(&self.scalars[..], view, comptime!(self.access))
             };
         } else {
             stored = view.read_each::<Stored, N>(&self.scalars[..], stored);

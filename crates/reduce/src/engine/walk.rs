@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubefold_tile::{CubeLayout, int, team_of};
 
-use super::{Axis, Offsets, Reading};
+use super::{Axis, Offsets, Reading, Segmenting};
 
 /// How the work is cut into tasks. A task is one block of cells and one part of their elements.
 #[derive(CubeType, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -62,12 +62,15 @@ pub struct Walk {
     pub cuts: Cuts,
     /// How rows were joined, if they were.
     pub flat: Flattening,
+    /// The segments, if there are any.
+    pub segments: Segmenting,
     /// The elements in each cell of the whole reduction.
     pub count: usize,
 }
 
 /// One member's view of a task. An idle one has no cells and no elements.
 #[derive(CubeType, Clone, Debug)]
+#[expand(derive(Clone))]
 pub struct Task {
     /// The first cell, at the start of the task's piece of the span.
     pub origin: Offsets,
@@ -102,6 +105,20 @@ impl Walk {
             team_of(unit, layout.team),
         );
         int::add::<usize>(int::mul::<usize>(team, self.cuts.tasks_per_team), turn)
+    }
+
+    /// As [`Self::task_number`], but the teams of a cube take turns at short stretches of tasks.
+    pub(super) fn interleaved_task_number(
+        &self,
+        cube: usize,
+        unit: usize,
+        turn: usize,
+        #[comptime] layout: CubeLayout,
+    ) -> usize {
+        let bits = self.segments.turn_bits;
+        let stretch = turn >> bits;
+        let team = (cube + stretch) * comptime!(layout.teams()) + team_of(unit, layout.team);
+        (team << bits) + turn - (stretch << bits)
     }
 
     /// The share of task `number` that falls to `member`. Numbers past the last are idle.

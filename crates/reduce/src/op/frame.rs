@@ -83,6 +83,11 @@ pub(crate) fn member_state(state: &State, #[comptime] at: usize) -> State {
     })
 }
 
+/// Output `at` of the current op.
+pub(crate) fn output(at: usize) -> Output {
+    current(|frame| frame.signature.outputs[at])
+}
+
 /// Output `at` of the current op, if the op has no answer for no elements.
 pub(crate) fn undefined_when_empty(at: usize) -> Option<Output> {
     fn find(signature: &Signature, mut at: usize) -> Option<Output> {

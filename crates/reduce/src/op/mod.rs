@@ -8,6 +8,7 @@ mod fold;
 mod frame;
 mod item;
 mod member;
+mod method;
 mod signature;
 mod table;
 
@@ -16,6 +17,7 @@ pub use fold::*;
 pub use frame::*;
 pub use item::*;
 pub(crate) use member::Member;
+pub use method::*;
 pub use signature::*;
 pub use table::*;
 

@@ -3,7 +3,7 @@
 use cubecl::ir::ElemType;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Arity, Fold, FoldTable};
+use super::{Arity, Fold};
 use crate::adapt::{Map, MapInput, MapOutput, SkipNan};
 use crate::dtype::{self, F32, F64, I32, I64, U32, U64};
 use crate::{Error, Result};
@@ -29,20 +29,6 @@ pub trait Op: Fold + Sized {
     /// `map` of this op's results: `Var::population().then(Rsqrt { epsilon })`.
     fn then<M: Map>(self, map: M) -> MapOutput<Self, M> {
         MapOutput(self, map)
-    }
-}
-
-/// An [`Op`] of a type that is not known until run time.
-pub trait AnyOp {
-    /// The signature, and the kernel code to go with it.
-    fn describe(&self, types: &Types) -> Result<(Signature, FoldTable)>;
-}
-
-impl<F: Op> AnyOp for F {
-    fn describe(&self, types: &Types) -> Result<(Signature, FoldTable)> {
-        let signature = signature_of(self, types)?;
-        let table = FoldTable::of::<F>(signature.accumulator);
-        Ok((signature, table))
     }
 }
 

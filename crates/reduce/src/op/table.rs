@@ -5,9 +5,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use cubecl::prelude::*;
-use cubefold_tile::{Combiner, State, StateExpand, set_width};
+use cubefold_tile::{Combiner, State, StateExpand, Width, set_width};
 
-use super::{Fold, Indices, Item, combiner};
+use super::{Fold, Index, Indices, Item, combiner};
 
 /// The expansions of a [`Fold`]'s functions.
 #[derive(Clone, Copy)]
@@ -83,11 +83,18 @@ pub(crate) fn absorb(#[comptime] table: FoldTable, state: &State, tile: &Sequenc
     }
 }
 
+/// `count` in each of `width` lanes, for [`finish()`].
 #[cube]
-pub(crate) fn finish(#[comptime] table: FoldTable, state: &State, count: usize) -> State {
+pub(crate) fn counted(count: usize, #[comptime] width: usize) -> State {
+    set_width(width);
+    State::of(Indices::cast_from(count))
+}
+
+#[cube]
+pub(crate) fn finish(#[comptime] table: FoldTable, state: &State, count: &State) -> State {
     set_width(state.width());
     if comptime!(table.finishes) {
-        call_finish(table, state, Indices::cast_from(count))
+        call_finish(table, state, count.get::<Index, Width>(0usize))
     } else {
         state.clone()
     }

@@ -30,4 +30,9 @@ impl MonoidFold for MaxAbs {
             Lanes::cast_from(select_many(x.less_than(&zero), zero - x, x))
         }
     }
+
+    fn conclude(total: Lanes, _count: Indices) -> Lanes {
+        // An empty segment leaves the identity of a maximum.
+        select_many(total.less_than(&number(0.0)), number(0.0), total)
+    }
 }

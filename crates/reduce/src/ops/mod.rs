@@ -16,6 +16,7 @@ ops!(
     mean,
     position,
     power_sum,
+    selection,
     total,
     variance
 );

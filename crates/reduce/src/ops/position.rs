@@ -48,7 +48,8 @@ impl<const LARGEST: bool, const VALUE: bool> Fold for Position<LARGEST, VALUE> {
     fn identity() -> State {
         let least = Keys::new(Key::min_value());
         let state = State::of(least).and(Indices::new(Index::max_value()));
-        if VALUE { state.and(least) } else { state }
+        let end = comptime!(if LARGEST { End::Largest } else { End::Smallest });
+        if VALUE { state.and(Keys::reinterpret(order::loser::<Acc, Width>(end))) } else { state }
     }
 
     fn lift(item: &Item) -> State {

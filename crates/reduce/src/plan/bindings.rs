@@ -3,8 +3,10 @@
 use cubecl::ir::ElemType;
 use smallvec::SmallVec;
 
-use crate::dtype;
+use super::Hardware;
 use crate::engine::PortSpec;
+use crate::error::within;
+use crate::{Result, dtype};
 
 /// A buffer of a plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +15,8 @@ pub enum BufferId {
     Input(usize),
     /// An output.
     Output(usize),
+    /// The offsets of segments.
+    Offsets,
     /// An entry of [`Plan::scratch`](super::Plan::scratch).
     Scratch(usize),
 }
@@ -79,6 +83,16 @@ impl Binder {
             };
             if written { self.ports.sinks.push(spec) } else { self.ports.sources.push(spec) }
         }
+    }
+
+    /// The ports and the buffer behind each binding, if `hardware` can bind so many.
+    pub fn finish(self, hardware: &Hardware) -> Result<(Ports, SmallVec<[BufferId; 6]>)> {
+        within(
+            "the number of buffers in a launch",
+            self.buffers.len() as u128,
+            hardware.max_bindings,
+        )?;
+        Ok((self.ports, self.buffers))
     }
 
     fn bind(&mut self, buffer: BufferId, binding: Binding) -> usize {

@@ -7,7 +7,7 @@ use super::strategy::require;
 use super::team::{Crew, resident_units};
 use super::tuning::{self, cpu, gpu};
 use crate::Result;
-use crate::engine::{Arrangement, Cuts, Reader};
+use crate::engine::{Arrangement, Cuts, Ragged, Reader};
 
 /// The cuts of a pass, and what its kernel must know of them.
 #[derive(Clone, Copy, Debug)]
@@ -41,7 +41,12 @@ pub(super) fn choose(
         None if lanes.arrangement == Arrangement::Packed || !stage.table.lifts => 1,
         None => {
             let shortest = stage.least_part_len().max(2 * tile_len * crew.line_ways);
-            parts_to_fill(stage, crew, teams, least).min(geometry.count() / shortest)
+            let filling = match (stage.invariant, stage.hardware.is_cpu()) {
+                (true, true) => geometry.count().div_ceil(cpu::INVARIANT_PART_LEN),
+                (true, false) => parts_to_fill(stage, crew, tuning::INVARIANT_ROWS, least),
+                (false, _) => parts_to_fill(stage, crew, teams, least),
+            };
+            filling.min(geometry.count() / shortest)
         }
     };
     // Whole lines are cut first: a piece of the span has an edge of its own.
@@ -70,6 +75,36 @@ pub(super) fn choose(
     let one_run =
         lines == 1 && lanes.reader == Reader::Perpendicular && span_part_len <= 2 * tile_len;
     Ok(Cutting { cuts, strip, run: depth.run.filter(|_| !one_run) })
+}
+
+/// The cuts of a segmented pass, which leave each cell whole, and the most entries in a cell.
+pub(super) fn ragged(
+    stage: &Stage,
+    geometry: &Geometry,
+    lanes: &Lanes,
+    crew: &Crew,
+) -> (Cutting, usize) {
+    let parallel = lanes.reader == Reader::Parallel;
+    // Only segments themselves have neighbours to share a store with.
+    let (strip, block_len, blocks) = match stage.ragged {
+        Some(Ragged::Pieces | Ragged::Long) if parallel => (1, 1, geometry.cell_axis().len),
+        _ => blocks(stage, geometry, lanes, crew),
+    };
+    let cuts = Cuts {
+        blocks,
+        block_len,
+        parts: 1,
+        span_parts: 1,
+        lines: 1,
+        line_part_len: 1,
+        tasks: blocks * geometry.batches(),
+        ..Cuts::default()
+    };
+    let depth = Depth::of(stage);
+    let tile_len = if parallel { lanes.width } else { 1 } * lanes.tile * crew.span_ways;
+    let balanced = if stage.hardware.is_cpu() { cpu::PIECE_TILES } else { gpu::PIECE_TILES };
+    let wanted = (balanced * tile_len).max(2 * stage.least_part_len());
+    (Cutting { cuts, strip, run: depth.run }, wanted.min(depth.tiles.saturating_mul(tile_len)))
 }
 
 /// How much one member may fold.

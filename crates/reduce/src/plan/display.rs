@@ -7,6 +7,8 @@ use cubefold_tile::{CellRead, DrainPlan};
 use super::{Pass, Plan};
 use crate::engine::{Arrangement, Axis, POSITION};
 use crate::op::Signature;
+use crate::program::{Folding, Program};
+use crate::select::{Recipe, Sweep};
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -44,7 +46,28 @@ fn axes(first: &Axis, rest: &[Axis]) -> String {
 
 impl Display for Pass {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { blueprint, walk, cubes, .. } = self;
+        match &self.program {
+            Program::Fold(folding) => self.describe_fold(folding, f)?,
+            Program::Select(
+                Recipe { step, width, layout, .. },
+                Sweep { rows, len, k, tasks, .. },
+            ) => write!(
+                f,
+                "{step:?} for {k} of {len} in {rows} rows\n  read   {width} at a time\n  share  {} per task; {tasks} tasks",
+                layout.team.size
+            )?,
+        }
+        let ([x, y], units) = (self.cubes, self.program.layout().units);
+        write!(f, "\n  launch {x} x {y} cubes of {units} units, {:?} addresses", self.address)
+    }
+}
+
+impl Pass {
+    fn describe_fold(&self, folding: &Folding, f: &mut Formatter<'_>) -> fmt::Result {
+        let Folding { blueprint, walk, .. } = folding;
+        if let Some(ragged) = blueprint.ragged {
+            write!(f, "{ragged:?} segments, in pieces of {}: ", 1u64 << walk.segments.piece_bits)?;
+        }
         let (reading, how, layout) =
             (blueprint.reading, blueprint.accumulation, blueprint.layout());
         writeln!(
@@ -80,10 +103,6 @@ impl Display for Pass {
         if how.cell_read() != CellRead::Never {
             write!(f, ", old value {:?}", how.cell_read())?;
         }
-        write!(
-            f,
-            "\n  launch {} x {} cubes of {} units, {:?} addresses",
-            cubes[0], cubes[1], layout.units, self.address
-        )
+        Ok(())
     }
 }

@@ -11,6 +11,8 @@ pub(super) struct PerOperand {
     pub position: usize,
     pub inputs: [usize; MAX_INPUTS],
     pub outputs: [usize; MAX_OUTPUTS],
+    /// The number of a segment, or of a slot for a piece of one.
+    pub segment: usize,
 }
 
 impl PerOperand {
@@ -19,6 +21,7 @@ impl PerOperand {
             position: self.position.saturating_mul(factor),
             inputs: self.inputs.map(|stride| stride.saturating_mul(factor)),
             outputs: self.outputs.map(|stride| stride.saturating_mul(factor)),
+            segment: self.segment.saturating_mul(factor),
         }
     }
 }
@@ -50,7 +53,8 @@ pub(super) struct Geometry {
 
 impl Geometry {
     pub fn of(problem: &Problem, shape: &Partition, outputs: &[View], positions: bool) -> Self {
-        let mut origin = PerOperand::default();
+        let position = if positions { problem.first_index } else { 0 };
+        let mut origin = PerOperand { position, ..PerOperand::default() };
         for (offset, view) in origin.outputs.iter_mut().zip(outputs) {
             *offset = view.offset;
         }
@@ -59,7 +63,7 @@ impl Geometry {
         for (from_end, (&len, &is_reduced)) in
             shape.lens.iter().zip(&shape.reduced).rev().enumerate()
         {
-            output_axis -= usize::from(!(is_reduced && problem.drop_axes));
+            output_axis -= usize::from(!(is_reduced && shape.drops));
             if len == 1 || is_reduced && shape.count == 0 {
                 continue;
             }

@@ -58,6 +58,19 @@ impl Hardware {
         }
     }
 
+    /// The lanes of 32 bits that a CPU computes in.
+    pub(super) fn cpu_lanes(&self) -> Option<usize> {
+        match self.processor {
+            Processor::Cpu { vector_bytes, .. } => Some((vector_bytes / 4).max(8)),
+            Processor::Gpu { .. } => None,
+        }
+    }
+
+    /// Whether kernels can count past 2^32.
+    pub fn has_wide_indices(&self) -> bool {
+        self.wide_addresses && self.types.contains(dtype::U64)
+    }
+
     /// Whether units are threads of a CPU.
     pub fn is_cpu(&self) -> bool {
         self.cores().is_some()

@@ -4,7 +4,7 @@ use super::geometry::{Dim, Geometry};
 use super::passes::Stage;
 use super::strategy::require;
 use super::tuning::{cpu, gpu};
-use super::{Merge, Processor, Sharing};
+use super::{Merge, Sharing};
 use crate::Result;
 use crate::engine::{Arrangement, Flattening, Reader};
 
@@ -23,11 +23,9 @@ pub(super) struct Lanes {
 /// Chooses the lanes, and reorders and reshapes `geometry` for them.
 pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
     let strategy = &stage.strategy;
-    let (native, tile) = match stage.hardware.processor {
-        Processor::Cpu { vector_bytes, .. } => ((vector_bytes / 4).max(8), cpu::TILE),
-        Processor::Gpu { .. } => {
-            ((gpu::LOAD_BYTES / stage.element_bytes).min(stage.hardware.max_width), gpu::TILE)
-        }
+    let (native, tile) = match stage.hardware.cpu_lanes() {
+        Some(lanes) => (lanes, cpu::TILE),
+        None => ((gpu::LOAD_BYTES / stage.element_bytes).min(stage.hardware.max_width), gpu::TILE),
     };
     let width = strategy.width.unwrap_or(native);
     let tile = strategy.tile.unwrap_or(tile);
@@ -56,7 +54,7 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
     }
     let (reader, axis) = cheapest_axis(stage, geometry, width);
     if reader == Reader::Parallel {
-        geometry.reduced[..=axis].rotate_right(1);
+        geometry.reduced[..=if stage.invariant { 0 } else { axis }].rotate_right(1);
         let span = *geometry.span();
         // A row that fills no tile would be nearly all edges.
         let width = usable_width(stage, geometry, &span, width, tile * width);
@@ -99,7 +97,7 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
 fn has_streams(stage: &Stage, geometry: &Geometry) -> bool {
     let (span, cells) = (geometry.span(), geometry.cell_axis());
     stage.hardware.is_cpu()
-        && stage.table.lifts
+        && stage.may_rearrange()
         && (geometry.stride(cells), geometry.stride(span)) == (1, cells.len)
         && cells.len * stage.signature.state_bytes().max(stage.element_bytes) <= cpu::BLOCK_BYTES
         && span.len >= cpu::STREAM_ROWS
@@ -123,7 +121,7 @@ fn is_packable(stage: &Stage, geometry: &Geometry, width: usize) -> bool {
     };
     let dense =
         |input: usize| span.strides.inputs[input] == 1 && cells.strides.inputs[input] == span.len;
-    stage.table.lifts
+    stage.may_rearrange()
         && width > 1
         && geometry.reduced.len() == 1
         && (2..=longest).contains(&span.len)
@@ -157,11 +155,12 @@ fn cheapest_axis(stage: &Stage, geometry: &Geometry, width: usize) -> (Reader, u
             Reader::Perpendicular => vectors * load / dim.len as f32,
         }
     };
+    let reader = stage.strategy.reader.or(stage.invariant.then_some(Reader::Parallel));
     let candidates =
         [(Reader::Parallel, &geometry.reduced), (Reader::Perpendicular, &geometry.kept)];
     let allowed = candidates
         .into_iter()
-        .filter(|&(reader, _)| stage.strategy.reader.is_none_or(|forced| forced == reader));
+        .filter(|&(candidate, _)| reader.is_none_or(|forced| forced == candidate));
     let costs = allowed.flat_map(|(reader, dims)| {
         dims.iter().enumerate().map(move |(at, dim)| (cost(reader, dim), reader, at))
     });
@@ -178,7 +177,9 @@ fn usable_width(
     width: usize,
     least_len: usize,
 ) -> usize {
-    let one_load = stage.table.lifts && geometry.stride(axis) == 1 && axis.len >= least_len;
+    // A batch of one has other strides than a larger batch, so invariance cannot look at them.
+    let adjacent = geometry.stride(axis) == 1 || stage.invariant;
+    let one_load = stage.table.lifts && adjacent && axis.len >= least_len;
     if stage.hardware.is_cpu() || stage.strategy.width.is_some() || one_load { width } else { 1 }
 }
 
@@ -190,7 +191,8 @@ fn needs_peeling(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> bool {
         && stage.inputs == 1
         && geometry.stride(span) == 1
         && pays
-        && !starts_aligned(geometry, 0, span, lanes.width)
+        && !stage.invariant
+        && (stage.ragged.is_some() || !starts_aligned(geometry, 0, span, lanes.width))
 }
 
 /// Whether every stretch of `axis` in `input` starts at a multiple of `width`.
@@ -216,7 +218,7 @@ fn rows_to_join(stage: &Stage, geometry: &Geometry, cells: &Dim, width: usize) -
     let rows = to_align * (wanted / (to_align * cells.len)).max(1).next_power_of_two();
     // Joining adds a pass, whose input must be small beside this one's.
     let long = span.len >= rows * stage.least_part_len();
-    let allowed = stage.table.lifts && stage.strategy.merge == Merge::Scratch && width > 1;
+    let allowed = stage.may_rearrange() && stage.strategy.merge == Merge::Scratch && width > 1;
     (allowed && helps && long && (0..stage.inputs).all(dense)).then_some(rows)
 }
 

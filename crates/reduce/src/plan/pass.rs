@@ -1,6 +1,6 @@
 //! One launch: its kernel, its numbers and its grid.
 
-use cubecl::prelude::{AddressType, Sequence};
+use cubecl::prelude::{AddressType, ElemType, Sequence};
 use cubefold_tile::{Accumulation, Bounds, InitFrom, WriteMode};
 use smallvec::SmallVec;
 
@@ -11,31 +11,28 @@ use super::lanes::{Lanes, starts_aligned};
 use super::passes::Stage;
 use super::strategy::require;
 use super::team::Crew;
-use super::{BufferId, Ports, prefetch};
+use super::tuning::{cpu, gpu};
+use super::{BufferId, Ports, View, grid, prefetch};
 use crate::Result;
-use crate::engine::{Arrangement, Axis, Blueprint, Offsets, Reader, Reading, Walk};
-use crate::error::within;
+use crate::engine::{Arrangement, Axis, Blueprint, Offsets, Reader, Reading, Segmenting, Walk};
+use crate::op::Signature;
+use crate::program::{Folding, Program};
 
-/// With 32-bit addresses, numbers stay below this, which leaves room to step past an end.
-const NARROW_LIMIT: usize = 1 << 31;
-
-/// One launch of the pipeline.
+/// One launch.
 #[derive(Clone, Debug)]
 pub struct Pass {
-    /// What is compiled in.
-    pub blueprint: Blueprint,
-    /// The bindings and ports, which are compiled in too.
+    /// What it runs.
+    pub program: Program,
+    /// The types of the op that it runs.
+    pub signature: Signature,
+    /// The type of positions and counts in the kernel.
+    pub index: ElemType,
+    /// The bindings and ports.
     pub ports: Ports,
     /// The width of addresses.
     pub address: AddressType,
     /// The buffer behind each binding.
     pub buffers: SmallVec<[BufferId; 6]>,
-    /// The number of operands that are read.
-    pub inputs: usize,
-    /// The lengths and strides.
-    pub walk: Walk,
-    /// The distance between slots that share a scratch buffer, in the sources and in the sinks.
-    pub pitches: [usize; 2],
     /// The cubes along x and y.
     pub cubes: [usize; 2],
 }
@@ -60,13 +57,27 @@ pub(super) struct Destination {
     pub init: InitFrom,
 }
 
+impl Destination {
+    /// The outputs, which start from `init`.
+    pub fn outputs(outputs: &[View], init: InitFrom) -> Self {
+        let side = outputs.iter().enumerate().map(|(at, view)| (BufferId::Output(at), view.dtype));
+        Self { side: side.collect(), pitch: None, part_stride: 0, mode: WriteMode::Replace, init }
+    }
+
+    /// States, whose slots lie `pitch` apart where they share a buffer.
+    pub fn states(side: Side, pitch: usize) -> Self {
+        Self { side, pitch: Some(pitch), ..Self::outputs(&[], InitFrom::Identity) }
+    }
+}
+
 impl Draft {
     pub fn finish(&self, stage: &Stage, to: &Destination) -> Result<Pass> {
         let Self { geometry, lanes, crew, cutting } = self;
         let hardware = stage.hardware;
         let bounds = stage.strategy.bounds.unwrap_or(Bounds::Mask);
         let edgeless = self.lane_axis().len.is_multiple_of(lanes.width)
-            && lanes.arrangement == Arrangement::Plain;
+            && lanes.arrangement == Arrangement::Plain
+            && stage.ragged.is_none();
         require(bounds != Bounds::Unchecked || edgeless, "unchecked reads need whole vectors")?;
         let reading = Reading {
             reader: lanes.reader,
@@ -85,6 +96,7 @@ impl Draft {
             table: stage.table.stage(stage.table.lifts, to.pitch.is_none()),
             reading,
             strip: cutting.strip,
+            ragged: stage.ragged,
             accumulation: Accumulation::new(
                 stage.table.combiner,
                 crew.layout,
@@ -99,54 +111,39 @@ impl Draft {
         if binder.buffers.len() > hardware.max_bindings {
             binder = self.bind(stage, to, &blueprint, false);
         }
-        within(
-            "the number of buffers in a launch",
-            binder.buffers.len() as u128,
-            hardware.max_bindings,
-        )?;
+        let (ports, buffers) = binder.finish(hardware)?;
 
         let mut cuts = cutting.cuts;
-        let mut cubes = cuts.tasks.div_ceil(crew.layout.teams());
-        if hardware.is_cpu() {
-            cuts.tasks_per_team = std::mem::replace(&mut cubes, 1);
-        }
-        let rows = within(
-            "the number of rows of cubes",
-            cubes.div_ceil(hardware.max_cubes[0]) as u128,
-            hardware.max_cubes[1],
-        )?;
-
+        let (cubes, turns) = grid::cubes(hardware, cuts.tasks, crew.layout)?;
+        let turn_bits =
+            if stage.ragged.is_some() { (turns / cpu::RAGGED_TURNS).max(1).ilog2() } else { 0 };
+        cuts.tasks_per_team = turns.next_multiple_of(1 << turn_bits);
         let largest = stage.largest.max(2 * cuts.tasks).max(to.pitch.unwrap_or(0) * to.side.len());
-        let wide = hardware.is_cpu() && hardware.wide_addresses
-            || stage.strategy.wide_addresses
-            || largest >= NARROW_LIMIT;
-        if !hardware.wide_addresses {
-            within(
-                "a length or an offset, with 32-bit addresses,",
-                largest as u128,
-                NARROW_LIMIT - 1,
-            )?;
-            require(!wide, "this device has no 64-bit addresses")?;
-        }
+        let address = grid::address(hardware, &stage.strategy, largest)?;
 
         let outputs = if to.pitch.is_some() { 1 } else { to.side.len() };
         let offsets = |numbers: &PerOperand| {
             let mut operands = Sequence::new();
-            let all =
-                [&[numbers.position], &numbers.inputs[..stage.inputs], &numbers.outputs[..outputs]];
+            let all = [
+                &[numbers.position],
+                &numbers.inputs[..stage.inputs],
+                &numbers.outputs[..outputs],
+                &[numbers.segment][..usize::from(stage.ragged.is_some())],
+            ];
             all.into_iter().flatten().for_each(|&number| operands.push(number));
             Offsets { operands }
         };
         let axis = |dim: &Dim| Axis { len: dim.len, strides: offsets(&dim.strides) };
-        // Padding to 1, 3, 7, ... axes lets many ranks share a kernel.
+
         let padded = |dims: &[Dim], least: usize| {
             let mut axes = Sequence::new();
-            let len = (dims.len().max(least) + 1).next_power_of_two() - 1;
+            let len = grid::padded_len(dims.len().max(least));
             (0..len).for_each(|at| axes.push(axis(dims.get(at).unwrap_or(&Dim::single()))));
             axes
         };
         let mut part_strides = PerOperand::default();
         part_strides.outputs[0] = to.part_stride;
+        let level = &stage.level;
         let walk = Walk {
             origin: offsets(&geometry.origin),
             cells: axis(geometry.cell_axis()),
@@ -155,23 +152,32 @@ impl Draft {
             lines: padded(&geometry.reduced[1..], 0),
             part_strides: offsets(&part_strides),
             ahead: offsets(&if lanes.prefetches {
-                prefetch::distance(self, stage.element_bytes)
+                prefetch::distance(self, stage)
             } else {
                 PerOperand::default()
             }),
             cuts,
             flat: lanes.flat,
+            segments: Segmenting {
+                count: level.segments,
+                first: level.first_offset,
+                stride: level.offset_stride,
+                level_bits: level.bits,
+                piece_bits: level.piece_bits,
+                result_strides: offsets(&level.result_strides),
+                turn_bits: turn_bits as usize,
+            },
             count: stage.count,
         };
+        let pitches = [stage.pitch, to.pitch.unwrap_or(0)];
         Ok(Pass {
-            blueprint,
-            ports: binder.ports,
-            address: if wide { AddressType::U64 } else { AddressType::U32 },
-            buffers: binder.buffers,
-            inputs: stage.inputs,
-            walk,
-            pitches: [stage.pitch, to.pitch.unwrap_or(0)],
-            cubes: [cubes.div_ceil(rows), rows],
+            program: Program::Fold(Folding { blueprint, inputs: stage.inputs, walk, pitches }),
+            signature: stage.signature.clone(),
+            index: stage.index,
+            ports,
+            address,
+            buffers,
+            cubes,
         })
     }
 
@@ -190,19 +196,25 @@ impl Draft {
         vector_reads: bool,
     ) -> Binder {
         let mut binder = Binder::default();
+        let read =
+            Access { operand: 0, scalars: true, vectors: None, written: false, atomic: false };
         let width = self.lanes.width;
         binder.add(&stage.sources, |port| {
             let input = if stage.table.lifts { port } else { 0 };
-            let vectors = (vector_reads && width > 1 && self.reads_aligned(input)).then_some(width);
-            Access { operand: 1 + input, scalars: true, vectors, written: false, atomic: false }
+            let vectors =
+                (vector_reads && width > 1 && self.reads_aligned(stage, input)).then_some(width);
+            Access { operand: 1 + input, vectors, ..read }
         });
+        if let Some(dtype) = stage.level.dtype {
+            binder.add(&Side::from_elem((BufferId::Offsets, dtype), 1), |_| read);
+        }
         let width = blueprint.cells_per_commit();
         let atomic = to.mode == WriteMode::Accumulate;
         binder.add(&to.side, |port| {
             let output = if to.pitch.is_some() { 0 } else { port };
             // A CPU merges adjacent stores by itself.
             let wanted = !stage.hardware.is_cpu() && !atomic && width > 1;
-            let fits = width * to.side[port].1.size() <= super::tuning::gpu::LOAD_BYTES;
+            let fits = width * to.side[port].1.size() <= gpu::LOAD_BYTES;
             let vectors = (wanted && fits && self.writes_aligned(output, width)).then_some(width);
             Access {
                 operand: 1 + stage.inputs + output,
@@ -215,10 +227,11 @@ impl Draft {
         binder
     }
 
-    fn reads_aligned(&self, input: usize) -> bool {
+    fn reads_aligned(&self, stage: &Stage, input: usize) -> bool {
         let (geometry, axis, width) = (&self.geometry, self.lane_axis(), self.lanes.width);
         match self.lanes.arrangement {
             Arrangement::Peeled => true,
+            _ if stage.ragged.is_some() && self.lanes.reader == Reader::Parallel => false,
             Arrangement::Packed => {
                 let mut starts =
                     geometry.kept[1..].iter().map(|dim| &dim.strides).chain([&geometry.origin]);

@@ -1,15 +1,18 @@
 //! Chaining passes until every cell is whole.
 
+use cubecl::ir::ElemType;
 use cubefold_tile::{InitFrom, WriteMode};
 
 use super::bindings::Side;
 use super::geometry::{Dim, Dims, Geometry, PerOperand};
 use super::pass::{Destination, Draft};
-use super::problem::Partition;
+use super::segments::Level;
 use super::strategy::require;
-use super::{BufferId, Hardware, Merge, Plan, Problem, Strategy, cuts, lanes, team, tuning};
+use super::{
+    BufferId, Hardware, Merge, Plan, Problem, Strategy, cuts, lanes, states, team, tuning,
+};
 use crate::Result;
-use crate::engine::Arrangement;
+use crate::engine::{Arrangement, Ragged};
 use crate::error::within;
 use crate::op::{FoldTable, Signature};
 
@@ -17,6 +20,7 @@ use crate::op::{FoldTable, Signature};
 const SLOT_ALIGNMENT: usize = 16;
 
 /// What one pass starts from.
+#[derive(Clone)]
 pub(super) struct Stage<'a> {
     pub hardware: &'a Hardware,
     pub signature: &'a Signature,
@@ -33,73 +37,110 @@ pub(super) struct Stage<'a> {
     pub count: usize,
     /// The largest length or offset so far.
     pub largest: usize,
+    pub index: ElemType,
+    /// Whether the order of a cell's additions must not depend on the other cells.
+    pub invariant: bool,
+    pub ragged: Option<Ragged>,
+    pub level: Level,
 }
 
-impl Stage<'_> {
+impl<'a> Stage<'a> {
+    /// A stage with nothing to read yet, for cells of `count` elements.
+    pub fn new(
+        hardware: &'a Hardware,
+        signature: &'a Signature,
+        table: FoldTable,
+        index: ElemType,
+        count: usize,
+    ) -> Self {
+        Self {
+            hardware,
+            signature,
+            table,
+            strategy: Strategy::default(),
+            sources: Side::new(),
+            inputs: 0,
+            pitch: 0,
+            element_bytes: 0,
+            count,
+            largest: count,
+            index,
+            invariant: false,
+            ragged: None,
+            level: Level::default(),
+        }
+    }
+
+    /// Makes it the first stage of `problem`.
+    pub fn read_inputs(&mut self, problem: &Problem, largest: usize, strategy: &Strategy) {
+        let inputs = problem.inputs.iter().enumerate();
+        self.read(inputs.map(|(at, view)| (BufferId::Input(at), view.dtype)).collect());
+        (self.inputs, self.largest, self.strategy) = (problem.inputs.len(), largest, *strategy);
+        // Every order gives the same bits to an op that does not round.
+        self.invariant = problem.batch_invariant && self.signature.rounds();
+    }
+
+    /// Makes it a stage that merges states.
+    pub fn read_states(&mut self, side: Side, pitch: usize) {
+        (self.pitch, self.inputs) = (pitch, 1);
+        self.largest = self.largest.max(pitch * side.len());
+        self.table = self.table.stage(false, true);
+        self.strategy = Strategy::default();
+        self.read(side);
+    }
+
+    fn read(&mut self, sources: Side) {
+        self.element_bytes = sources.iter().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
+        self.sources = sources;
+    }
+
     /// The fewest elements that are worth a state in scratch memory.
     pub fn least_part_len(&self) -> usize {
         tuning::PART_TO_STATE_BYTES * self.signature.state_bytes() / self.element_bytes
     }
 
-    fn draft(&self, mut geometry: Geometry) -> Result<Draft> {
+    /// Whether rows may be packed, joined or read as streams, which ties them to each other.
+    pub fn may_rearrange(&self) -> bool {
+        self.table.lifts && self.ragged.is_none() && !self.invariant
+    }
+
+    pub fn draft(&self, mut geometry: Geometry) -> Result<Draft> {
         let lanes = lanes::choose(self, &mut geometry)?;
         let crew = team::choose(self, &geometry, &lanes)?;
         let cutting = cuts::choose(self, &geometry, &lanes, &crew)?;
         Ok(Draft { geometry, lanes, crew, cutting })
     }
 
-    fn read_from(&mut self, sources: Side) {
-        self.element_bytes = sources.iter().map(|(_, dtype)| dtype.size()).max().unwrap_or(1);
-        self.sources = sources;
+    /// Adds scratch memory for `len` states.
+    pub fn scratch_states(&self, plan: &mut Plan, len: usize) -> Result<Destination> {
+        let pitch = len.next_multiple_of(SLOT_ALIGNMENT);
+        let first = plan.scratch.len();
+        for (dtype, layers) in states::layers(self.signature) {
+            plan.add_scratch(pitch.saturating_mul(layers), dtype, self.hardware)?;
+        }
+        Ok(Destination::states(
+            states::side(self.signature, |at| BufferId::Scratch(first + at)),
+            pitch,
+        ))
     }
 }
 
+/// Plans the passes from `stage` over `geometry` to `results`.
 pub(super) fn fill(
     plan: &mut Plan,
-    problem: &Problem,
-    shape: &Partition,
-    table: FoldTable,
-    hardware: &Hardware,
-    strategy: &Strategy,
+    mut stage: Stage,
+    geometry: Geometry,
+    mut results: Destination,
 ) -> Result<()> {
-    let Plan { signature, outputs, scratch, passes, .. } = plan;
-    let ends = problem.inputs.iter().chain(outputs.iter()).map(|view| view.end() as usize);
-    let mut stage = Stage {
-        hardware,
-        signature,
-        table,
-        strategy: *strategy,
-        sources: Side::new(),
-        inputs: problem.inputs.len(),
-        pitch: 0,
-        element_bytes: 0,
-        count: shape.count,
-        largest: ends.fold(shape.count.max(shape.cells), usize::max),
-    };
-    stage.read_from(
-        problem
-            .inputs
-            .iter()
-            .enumerate()
-            .map(|(at, view)| (BufferId::Input(at), view.dtype))
-            .collect(),
-    );
-    let side =
-        outputs.iter().enumerate().map(|(at, view)| (BufferId::Output(at), view.dtype)).collect();
-    let mut results = Destination {
-        side,
-        pitch: None,
-        part_stride: 0,
-        mode: WriteMode::Replace,
-        init: problem.init,
-    };
-    let geometry = Geometry::of(problem, shape, outputs, signature.needs_positions);
+    let Stage { hardware, signature, strategy, .. } = stage;
+    let output = results.side[0].1;
     let mut draft = stage.draft(geometry.clone())?;
 
     if strategy.merge != Merge::Scratch {
         let is_state = signature.resumable
-            && table.combiner.monoid().is_some()
-            && outputs[0].dtype == signature.accumulator;
+            && stage.table.combiner.monoid().is_some()
+            && results.pitch.is_none()
+            && output == signature.accumulator;
         require(
             is_state,
             "parts can meet in the output only if it is the op's state, in the accumulator's type",
@@ -108,31 +149,27 @@ pub(super) fn fill(
     match strategy.merge {
         Merge::Scratch => {
             while draft.cutting.cuts.parts > 1 || draft.lanes.arrangement == Arrangement::Flat {
-                let (states, rest) = divert_to_scratch(&stage, &mut draft, scratch)?;
-                passes.push(draft.finish(&stage, &states)?);
-                stage.pitch = states.pitch.unwrap_or(0);
-                stage.largest = stage.largest.max(stage.pitch * states.side.len());
-                stage.table = table.stage(false, true);
-                stage.strategy = Strategy::default();
-                stage.inputs = 1;
-                stage.read_from(states.side);
+                let (states, rest) = divert_to_scratch(&stage, &mut draft, plan)?;
+                plan.passes.push(draft.finish(&stage, &states)?);
+                stage.read_states(states.side, states.pitch.unwrap_or(0));
                 draft = stage.draft(rest)?;
             }
-            passes.push(draft.finish(&stage, &results)?);
+            plan.passes.push(draft.finish(&stage, &results)?);
         }
         Merge::Atomic => {
             let adding =
                 Destination { mode: WriteMode::Accumulate, side: results.side.clone(), ..results };
             let add = draft.finish(&stage, &adding)?;
             require(
-                hardware.atomic_types.contains(outputs[0].dtype),
+                hardware.atomic_types.contains(output),
                 "this device has no atomic add for the output's type",
             )?;
-            if problem.init == InitFrom::Identity {
+            if results.init == InitFrom::Identity {
                 stage.strategy = Strategy::default();
-                passes.push(stage.draft(geometry.without_elements())?.finish(&stage, &results)?);
+                plan.passes
+                    .push(stage.draft(geometry.without_elements())?.finish(&stage, &results)?);
             }
-            passes.push(add);
+            plan.passes.push(add);
         }
         Merge::Ordered => {
             let cuts = &mut draft.cutting.cuts;
@@ -144,7 +181,7 @@ pub(super) fn fill(
             (cuts.parts, cuts.tasks) = (1, cuts.tasks / parts);
             for part in 0..parts {
                 draft.cutting.cuts.first_part = part;
-                passes.push(draft.finish(&stage, &results)?);
+                plan.passes.push(draft.finish(&stage, &results)?);
                 results.mode = WriteMode::Exclusive;
             }
         }
@@ -157,13 +194,17 @@ pub(super) fn fill(
 fn divert_to_scratch(
     stage: &Stage,
     draft: &mut Draft,
-    scratch: &mut smallvec::SmallVec<[usize; 4]>,
+    plan: &mut Plan,
 ) -> Result<(Destination, Geometry)> {
     let geometry = &mut draft.geometry;
     let (row, parts) = (geometry.cell_axis().len, draft.cutting.cuts.parts);
     let cells =
         if draft.lanes.arrangement == Arrangement::Flat { draft.lanes.flat.period } else { row };
-    let reading = |stride, outputs| PerOperand { inputs: [stride, 0, 0, 0], outputs, position: 0 };
+    let reading = |stride, outputs| PerOperand {
+        inputs: [stride, 0, 0, 0],
+        outputs,
+        ..PerOperand::default()
+    };
 
     let mut kept = Dims::new();
     let mut stride = 1;
@@ -180,28 +221,5 @@ fn divert_to_scratch(
     let reduced = Dim { len: row / cells * parts, strides: reading(cells, Default::default()) };
     let rest = Geometry::normalised(origin, kept, Dims::from_elem(reduced, 1), 0);
 
-    // Slots of one type share a buffer, since a launch may have as few as seven.
-    let pitch = stride.next_multiple_of(SLOT_ALIGNMENT);
-    let mut side = Side::new();
-    for &dtype in &stage.signature.slots {
-        let shared = side.iter().find(|&&(_, other)| other == dtype).map(|&(buffer, _)| buffer);
-        side.push((shared.unwrap_or(BufferId::Scratch(scratch.len())), dtype));
-        if shared.is_none() {
-            let layers = stage.signature.slots.iter().filter(|&&other| other == dtype).count();
-            let bytes = pitch as u128 * (layers * dtype.size()) as u128;
-            scratch.push(within(
-                "the scratch memory in bytes",
-                bytes,
-                stage.hardware.max_buffer_bytes,
-            )?);
-        }
-    }
-    let states = Destination {
-        side,
-        pitch: Some(pitch),
-        part_stride: row,
-        mode: WriteMode::Replace,
-        init: InitFrom::Identity,
-    };
-    Ok((states, rest))
+    Ok((Destination { part_stride: row, ..stage.scratch_states(plan, stride)? }, rest))
 }

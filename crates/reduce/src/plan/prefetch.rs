@@ -2,11 +2,13 @@
 
 use super::geometry::{Dim, PerOperand};
 use super::pass::Draft;
+use super::passes::Stage;
 use super::tuning::cpu;
 use crate::engine::{Arrangement, Reader};
 
 /// The distance, in each input, from a vector to one that is read a little later.
-pub(super) fn distance(draft: &Draft, element_bytes: usize) -> PerOperand {
+pub(super) fn distance(draft: &Draft, stage: &Stage) -> PerOperand {
+    let element_bytes = stage.element_bytes;
     let Draft { geometry, lanes, cutting, .. } = draft;
     let (span, cells) = (geometry.span(), geometry.cell_axis());
     let bytes = if lanes.reader == Reader::Parallel {
@@ -20,7 +22,7 @@ pub(super) fn distance(draft: &Draft, element_bytes: usize) -> PerOperand {
     match lanes.reader {
         Reader::Parallel => {
             let next = geometry.reduced.get(1).unwrap_or(cells);
-            let long = span.len > wanted;
+            let long = span.len > wanted || stage.ragged.is_some();
             if long || geometry.stride(next) == span.len {
                 ahead(span, 1)
             } else {

@@ -5,7 +5,7 @@ use cubecl::zspace::{Shape, Strides};
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
-use super::{Hardware, TypeChoice};
+use super::{Hardware, Segmented, TypeChoice};
 use crate::error::within;
 use crate::op::AnyOp;
 use crate::{Error, Operand, Result};
@@ -117,6 +117,14 @@ pub struct Problem<'a> {
     pub outputs: Option<&'a [View]>,
     /// Whether to fold onto what the output holds.
     pub init: InitFrom,
+    /// The segments of the reduced axis, if it has any.
+    pub segments: Option<&'a Segmented>,
+    /// The index of the first element.
+    pub first_index: usize,
+    /// Whether a cell's bits must not depend on the other cells.
+    pub batch_invariant: bool,
+    /// Whether the outputs are the op's states, for [`States`](super::States) to go on with.
+    pub partial: bool,
 }
 
 /// The shape that the inputs broadcast to, divided into kept and reduced axes.
@@ -127,6 +135,34 @@ pub(super) struct Partition {
     pub cells: usize,
     /// The product of the reduced axes.
     pub count: usize,
+    /// Whether the outputs lack the reduced axes.
+    pub drops: bool,
+    /// The length of a reduced axis in the outputs.
+    pub results: usize,
+}
+
+impl Partition {
+    /// The shape of the outputs.
+    pub fn result_shape(&self) -> SmallVec<[usize; 6]> {
+        let axes =
+            self.lens.iter().zip(&self.reduced).filter(|&(_, &reduced)| !(reduced && self.drops));
+        axes.map(|(&len, &reduced)| if reduced { self.results } else { len }).collect()
+    }
+
+    /// Checks that exactly one axis is reduced. With `results`, it stays and has that length.
+    pub fn along_one_axis(&mut self, op: &'static str, results: Option<usize>) -> Result<()> {
+        let axes = self.reduced.iter().filter(|&&reduced| reduced).count();
+        (self.drops, self.results) = (self.drops && results.is_none(), results.unwrap_or(1));
+        if axes == 1 { Ok(()) } else { Err(Error::OneAxis { op, axes }) }
+    }
+
+    /// The stride of each output along the one reduced axis.
+    pub fn result_strides(&self, outputs: &[View]) -> [usize; MAX_OUTPUTS] {
+        let axis = self.reduced.iter().position(|&reduced| reduced).filter(|_| self.results > 1);
+        std::array::from_fn(|at| {
+            outputs.get(at).zip(axis).map_or(0, |(view, axis)| view.strides[axis])
+        })
+    }
 }
 
 impl<'a> Problem<'a> {
@@ -141,6 +177,10 @@ impl<'a> Problem<'a> {
             types,
             outputs: None,
             init: InitFrom::Identity,
+            segments: None,
+            first_index: 0,
+            batch_invariant: false,
+            partial: false,
         }
     }
 
@@ -164,7 +204,9 @@ impl<'a> Problem<'a> {
         };
         let (cells, count) = (product(false), product(true));
         within("the number of elements", cells.max(1).saturating_mul(count.max(1)), MAX_ELEMENTS)?;
-        Ok(Partition { lens, reduced, cells: cells as usize, count: count as usize })
+        within("the last index", self.first_index as u128 + count, usize::MAX / 2)?;
+        let (cells, count) = (cells as usize, count as usize);
+        Ok(Partition { lens, reduced, cells, count, drops: self.drop_axes, results: 1 })
     }
 
     fn broadcast(&self) -> Result<SmallVec<[usize; 6]>> {
@@ -196,16 +238,10 @@ impl<'a> Problem<'a> {
         dtypes: &[ElemType],
         hardware: &Hardware,
     ) -> Result<SmallVec<[View; 2]>> {
-        let axes = shape
-            .lens
-            .iter()
-            .zip(&shape.reduced)
-            .filter(|&(_, &reduced)| !(reduced && self.drop_axes));
-        let expected: SmallVec<[usize; 6]> =
-            axes.map(|(&len, &reduced)| if reduced { 1 } else { len }).collect();
+        let expected = shape.result_shape();
         let Some(given) = self.outputs else {
             let dense = |&dtype: &ElemType| {
-                let bytes = shape.cells as u128 * dtype.size() as u128;
+                let bytes = shape.cells as u128 * shape.results as u128 * dtype.size() as u128;
                 within("an output's size in bytes", bytes, hardware.max_buffer_bytes)?;
                 Ok(View::dense(dtype, &expected))
             };

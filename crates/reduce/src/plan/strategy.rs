@@ -32,7 +32,25 @@ pub enum Merge {
     Ordered,
 }
 
-/// What to force on the first pass. The default forces nothing.
+/// How top-k, the k-th value and the median pick entries from a row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Family {
+    /// A sorted list in registers, with a row in each lane. For a `k` up to 16, and short rows.
+    Insertion,
+    /// A team holds the row's keys, and bisects on the value of the k-th.
+    Bisection,
+    /// Many teams share the row, and settle the k-th key a digit at a time. For any row.
+    Radix,
+}
+
+impl Family {
+    /// Whether its results are in order already.
+    pub(super) fn sorts(self) -> bool {
+        self == Self::Insertion
+    }
+}
+
+/// What to force on the first pass of a fold, or on a selection. The default forces nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Strategy {
     /// Which way a vector lies.
@@ -54,6 +72,11 @@ pub struct Strategy {
     pub drain_plan: Option<DrainPlan>,
     /// How edges are read.
     pub bounds: Option<Bounds>,
+    /// How a selection picks entries.
+    pub family: Option<Family>,
+    /// The elements in the chunks that a selection thins a row by: a power of two from 16, or 1
+    /// for no thinning.
+    pub chunk: Option<usize>,
     /// Whether to use 64-bit addresses even where 32 bits would do.
     pub wide_addresses: bool,
 }

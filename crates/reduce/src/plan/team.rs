@@ -6,8 +6,8 @@ use super::geometry::Geometry;
 use super::lanes::Lanes;
 use super::passes::Stage;
 use super::strategy::require;
-use super::tuning::{cpu, gpu};
-use super::{Processor, Sharing};
+use super::tuning::{self, cpu, gpu};
+use super::{Processor, Sharing, Strategy};
 use crate::Result;
 use crate::engine::{Arrangement, Reader};
 
@@ -36,6 +36,21 @@ fn floor_power_of_two(n: usize) -> usize {
     1 << n.max(1).ilog2()
 }
 
+/// The threads that are worth waking for the time it takes to read `bytes`, in so many `tasks`.
+pub(super) fn cpu_units(
+    strategy: &Strategy,
+    cores: usize,
+    bytes: usize,
+    tasks: usize,
+) -> Result<usize> {
+    let worthwhile = (bytes / cpu::BYTES_PER_CORE).min(tasks);
+    // The number of units is compiled in, so short of all cores it moves in steps of four.
+    let automatic = if worthwhile >= cores { cores } else { 4usize.pow(worthwhile.max(1).ilog(4)) };
+    let units = strategy.units.unwrap_or(automatic);
+    require((1..=cores).contains(&units), "a CPU runs from one unit to one for each core")?;
+    Ok(units)
+}
+
 fn on_cpu(stage: &Stage, geometry: &Geometry, cores: usize) -> Result<Crew> {
     let strategy = &stage.strategy;
     require(
@@ -47,11 +62,7 @@ fn on_cpu(stage: &Stage, geometry: &Geometry, cores: usize) -> Result<Crew> {
         "a CPU has no planes to drain",
     )?;
     let bytes = (geometry.cells() * geometry.count().max(1)).saturating_mul(stage.element_bytes);
-    let worthwhile = bytes / cpu::BYTES_PER_CORE;
-    // The number of units is compiled in, so short of all cores it moves in steps of four.
-    let automatic = if worthwhile >= cores { cores } else { 4usize.pow(worthwhile.max(1).ilog(4)) };
-    let units = strategy.units.unwrap_or(automatic);
-    require((1..=cores).contains(&units), "a CPU runs from one unit to one for each core")?;
+    let units = cpu_units(strategy, cores, bytes, usize::MAX)?;
     let layout =
         CubeLayout { units, team: Team::SOLO, planes: Planes::NONE, plan: DrainPlan::Direct };
     Ok(Crew { layout, span_ways: 1, line_ways: 1 })
@@ -138,6 +149,7 @@ fn natural_size(
 ) -> usize {
     let tiles = floor_power_of_two(steps / lanes.tile);
     let coalescing = tiles.min(gpu::COLUMN_UNITS / side_by_side);
+    let teams = if stage.invariant { tuning::INVARIANT_ROWS } else { teams };
     let filling = (resident_units(stage.hardware.processor) / teams).next_power_of_two();
     let long_rows = if lanes.reader == Reader::Parallel { tiles / 2 } else { tiles / 16 };
     coalescing.max(long_rows).max(filling.min(tiles * floor_power_of_two(lines)))

@@ -45,6 +45,12 @@ pub mod cpu {
     pub const ROW_COST: f32 = 4.0;
     /// Narrow rows are joined up to this many vectors.
     pub const FLAT_VECTORS: usize = 16;
+    /// The most tiles in a piece of a long segment: few enough to share out evenly.
+    pub const PIECE_TILES: usize = 128;
+    /// The stretches of tasks that each thread takes of a segmented pass.
+    pub const RAGGED_TURNS: usize = 32;
+    /// With batch invariance, the elements in a part: a few microseconds' work.
+    pub const INVARIANT_PART_LEN: usize = 1 << 16;
 }
 
 pub mod gpu {
@@ -69,7 +75,58 @@ pub mod gpu {
     pub const TILES_PER_UNIT: usize = 1024;
     /// Planes that take turns at one slot add one after another, which costs time and accuracy.
     pub const TURNS: usize = 8;
+    /// Reasoned: the most tiles that a unit takes of a segment, while its neighbours may idle.
+    pub const PIECE_TILES: usize = 32;
 }
+
+/// Top-k, the k-th value and the median. The numbers for a GPU are reasoned.
+pub mod select {
+    /// More slots than this spill from registers.
+    pub const INSERTION_SLOTS: usize = 16;
+    /// Insertion is serial along a row.
+    pub const INSERTION_LEN: usize = 4096;
+    /// On a CPU, in vector instructions: to load and transpose a vector, to pass it by a slot, to
+    /// bisect over it, and to start on a row.
+    pub const INSERTION_COST: usize = 24;
+    pub const SLOT_COST: usize = 5;
+    pub const BISECTION_COST: usize = 80;
+    pub const BISECTION_ROW_COST: usize = 200;
+    /// The keys that a CPU thread holds: what its second-level cache does.
+    pub const CPU_HELD_KEYS: usize = 1 << 17;
+    /// The most units that hold a row, at 32 registers of keys each.
+    pub const TEAM: usize = 512;
+    /// The shared memory that such a team needs to add up its counts.
+    pub const SHARED_BYTES: usize = 16 << 10;
+    /// The units in a cube of small teams.
+    pub const GPU_UNITS: usize = 128;
+    /// The most entries in a GPU's load.
+    pub const GPU_WIDTH: usize = 8;
+    /// A chunk is a whole number of loads.
+    pub const LEAST_CHUNK: usize = 16;
+    /// Shorter chunks slow the pass that finds their extrema.
+    pub const CHUNK_BYTES: usize = 256;
+    /// A shorter row is not thinned.
+    pub const THINNED_LEN: usize = 512;
+    /// With no more elements than this, two more launches cost more than thinning saves.
+    pub const FEW_ELEMENTS: usize = 1 << 15;
+    /// The most parts of a row, unless a unit would pass `RADIX_TILES`.
+    pub const RADIX_PARTS: usize = 1024;
+    /// The most tiles of a unit on its own, for lavapipe's limit on loops.
+    pub const RADIX_TILES: usize = 512;
+    /// A shorter part does not repay its tallies.
+    pub const LEAST_PART_TILES: usize = 64;
+    pub const CPU_PARTS_PER_CORE: usize = 4;
+    /// The entries that are sorted by counting, at a cost of their square, before merging starts.
+    pub const RUN: usize = 256;
+    /// The entries that a GPU unit merges, after its search for where to start.
+    pub const GPU_MERGE_LEN: usize = 8;
+    /// The bytes that a fold reads in the time to pick among an entry, and to sort one.
+    pub const PICK_EFFORT: usize = 32;
+    pub const SORT_EFFORT: usize = 256;
+}
+
+/// Reasoned: with batch invariance, a GPU plans every batch as one of this many rows.
+pub const INVARIANT_ROWS: usize = 64;
 
 /// A part has at least this many times the bytes of its state, which keeps scratch memory under 2%.
 pub const PART_TO_STATE_BYTES: usize = 64;

@@ -8,7 +8,7 @@ use super::problem::Partition;
 use super::{Hardware, MAX_OUTPUTS, Problem};
 use crate::dtype::{self, F32, F64, I64, U32, U64};
 use crate::error::within;
-use crate::op::{FoldTable, Output, Signature, Types};
+use crate::op::{Method, Output, Signature, Types};
 use crate::{Error, Operand, Result};
 
 /// The types that a caller chose; `None` leaves the choice to the op.
@@ -22,7 +22,7 @@ pub struct TypeChoice {
     pub index: Option<ElemType>,
 }
 
-type Resolved = (Signature, FoldTable, ElemType, SmallVec<[ElemType; 2]>);
+type Resolved = (Signature, Method, ElemType, SmallVec<[ElemType; 2]>);
 
 /// The op's signature and code, the kernel's index type, and the type of each output.
 pub(super) fn resolve(
@@ -44,21 +44,28 @@ pub(super) fn resolve(
         .try_for_each(supported)?;
 
     let input = inputs().reduce(common).unwrap_or(F32);
-    let index = if u32::try_from(shape.count).is_ok() { U32 } else { U64 };
+    let end = problem.first_index + shape.count;
+    // How far a stream will go is not known at its start.
+    let open_ended = problem.partial
+        && hardware.has_wide_indices()
+        && index.is_none_or(|index| index.size() == 8);
+    let index = if u32::try_from(end).is_ok() && !open_ended { U32 } else { U64 };
     let output = output.or(if let [only] = given { Some(only.dtype) } else { None });
     // Folding onto a wide output must not narrow what it holds.
     let resumes = problem.init == InitFrom::Cell;
     let held = output.filter(|output| resumes && output.size() == 8);
     let types = Types { input, accumulator: accumulator.or(held), output, index };
-    let (signature, table) = problem.op.describe(&types)?;
+    let (signature, method) = problem.op.describe(&types)?;
     let op = signature.name;
 
     check_counts(problem, &signature)?;
-    if resumes && !(signature.resumable && table.combiner.monoid().is_some()) {
+    let is_monoid = matches!(method, Method::Fold(table) if table.combiner.monoid().is_some());
+    if resumes && !(signature.resumable && is_monoid) {
         return Err(Error::NotResumable { op });
     }
     let empty = (0..shape.lens.len()).find(|&axis| shape.reduced[axis] && shape.lens[axis] == 0);
-    if let Some(axis) = empty.filter(|_| signature.needs_elements) {
+    let whole = problem.segments.is_none() && !problem.partial;
+    if let Some(axis) = empty.filter(|_| signature.needs_elements && whole) {
         return Err(Error::EmptyAxis { op, axis });
     }
     if let Some(dtype) =
@@ -78,11 +85,11 @@ pub(super) fn resolve(
     }
 
     let dtypes = (0..signature.outputs.len())
-        .map(|at| output_type(problem, &signature, at, shape.count, index))
+        .map(|at| output_type(problem, &signature, at, end, index))
         .collect::<Result<SmallVec<[ElemType; 2]>>>()?;
     signature.slots.iter().chain(&dtypes).chain([&index]).copied().try_for_each(supported)?;
     signature.accumulators().try_for_each(supported)?;
-    Ok((signature, table, index, dtypes))
+    Ok((signature, method, index, dtypes))
 }
 
 /// The type that two inputs are computed in.
@@ -155,13 +162,20 @@ fn output_type(
     if !fits || problem.init == InitFrom::Cell && !readable {
         return Err(Error::OutputType { op: signature.name, operand, dtype, natural });
     }
+    // An empty segment's position is the length of the axis.
+    let segmented = output == Output::Position && problem.segments.is_some();
+    check_index(output, dtype, count + usize::from(segmented)).map(|()| dtype)
+}
+
+/// Checks that `dtype` holds `output`, if it is an index or a count among `count` elements.
+pub(super) fn check_index(output: Output, dtype: ElemType, count: usize) -> Result<()> {
     let greatest = match output {
         Output::Position => count.saturating_sub(1),
         Output::Count => count,
-        _ => return Ok(dtype),
+        _ => return Ok(()),
     };
     if greatest as u64 > dtype::greatest(dtype) {
         return Err(Error::IndexTooNarrow { dtype, greatest });
     }
-    Ok(dtype)
+    Ok(())
 }

@@ -9,6 +9,8 @@ use cubecl::prelude::{KernelId, KernelMetadata};
 use cubefold_kernels::Plan;
 use cubefold_reduce::engine::Arrangement;
 use cubefold_reduce::plan::Pass;
+use cubefold_reduce::program::Program;
+use cubefold_reduce::select::Step;
 
 use super::sass::{Sass, output_of};
 use super::{kernel, targets};
@@ -39,8 +41,8 @@ impl<'a> Audit<'a> {
         let outcome =
             request.plan_new(&hardware, &case.view()).map_err(Into::into).and_then(|plan| {
                 plan.passes.iter().try_for_each(|pass| {
-                    let id = kernel(&plan, pass, &hardware).id();
-                    let timed = benchmark && pass.blueprint.table.lifts;
+                    let id = kernel(pass, &hardware).id();
+                    let timed = benchmark && std::ptr::eq(pass, &plan.passes[0]);
                     if self.seen.insert(id) || timed {
                         self.pass(case, &plan, pass, timed)
                     } else {
@@ -58,7 +60,7 @@ impl<'a> Audit<'a> {
     }
 
     fn pass(&self, case: &Case, plan: &Plan, pass: &Pass, timed: bool) -> Result<()> {
-        let code = targets::native(plan, pass, self.device)?;
+        let code = targets::native(pass, self.device)?;
         if self.device != Described::H100 {
             ensure!(!code.contains("alloca"), "the kernel has a local array");
             return Ok(());
@@ -68,7 +70,7 @@ impl<'a> Audit<'a> {
         if self.seen.len() % self.nvcc_every == 1 % self.nvcc_every {
             let dir = tempfile::tempdir()?;
             // CubeCL writes for NVRTC, which has no <stdint.h> for these names to clash with.
-            let source = targets::cpp(plan, pass, self.device)?;
+            let source = targets::cpp(pass, self.device)?;
             let lines = source
                 .lines()
                 .filter(|line| !(line.starts_with("typedef") && line.ends_with("_t;")));
@@ -89,8 +91,13 @@ impl<'a> Audit<'a> {
                 pass.ports.sources[0].vectors.is_some(),
                 "the plan has no vector loads:\n{plan}"
             );
-            // A packed pass gives each unit one tile, so it has no loop but is one.
-            let packed = pass.blueprint.reading.arrangement == Arrangement::Packed;
+            // A packed pass or a bisection gives each unit one tile, so it has no loop but is one.
+            let packed = match &pass.program {
+                Program::Fold(folding) => {
+                    folding.blueprint.reading.arrangement == Arrangement::Packed
+                }
+                Program::Select(recipe, _) => matches!(recipe.step, Step::Bisect(_)),
+            };
             let main = if packed { sass.wide_loads() } else { sass.main_loop() };
             let main = main.context("the main loop has no 128-bit loads")?;
             let elements = main.wide_loads * 16 / case.dtype.size();
@@ -109,6 +116,6 @@ impl<'a> Audit<'a> {
 }
 
 /// The SASS of `pass`.
-pub fn sass(tools: &Path, plan: &Plan, pass: &Pass) -> Result<String> {
-    Ok(Sass::assemble(tools, &targets::native(plan, pass, Described::H100)?)?.text)
+pub fn sass(tools: &Path, pass: &Pass) -> Result<String> {
+    Ok(Sass::assemble(tools, &targets::native(pass, Described::H100)?)?.text)
 }

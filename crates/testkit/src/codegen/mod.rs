@@ -13,19 +13,19 @@ use std::sync::Arc;
 use cubecl::ir::{DeviceIdentity, DeviceProperties, HardwareProperties, MemoryDeviceProperties};
 use cubecl::prelude::{CubeKernel, KernelDefinition};
 use cubecl::profile::TimingMethod;
-use cubefold_kernels::{Hardware, PassKernel, Plan};
+use cubefold_kernels::{Hardware, PassKernel};
 use cubefold_reduce::plan::Pass;
 
 pub use outline::outline;
 
 /// The kernel of `pass`, for a device that is described and need not exist.
-pub fn kernel(plan: &Plan, pass: &Pass, hardware: &Hardware) -> PassKernel {
-    PassKernel::new(plan, pass, Arc::new(properties(hardware)))
+pub fn kernel(pass: &Pass, hardware: &Hardware) -> PassKernel {
+    PassKernel::new(pass, Arc::new(properties(hardware)))
 }
 
 /// The IR of `pass`. Its `body` prints.
-pub fn define(plan: &Plan, pass: &Pass, hardware: &Hardware) -> KernelDefinition {
-    kernel(plan, pass, hardware).define()
+pub fn define(pass: &Pass, hardware: &Hardware) -> KernelDefinition {
+    kernel(pass, hardware).define()
 }
 
 /// As much of CubeCL's own description as its compilers read.

@@ -9,22 +9,20 @@ use cubecl_cpp::shared::{CompilationOptions, CppCompiler, CppSupportedFeatures};
 use cubecl_cpp::target::{Cuda, Hip};
 use cubecl_llvm::nvptx::ptx_version::PtxVersion;
 use cubecl_llvm::{LlvmTarget, PlironArtifact, PlironCompiler, PlironOptions};
-use cubefold_kernels::Plan;
+
 use cubefold_reduce::plan::Pass;
 
 use super::define;
 use crate::described::Described;
 
-pub fn wgsl(plan: &Plan, pass: &Pass, device: Described) -> Result<String> {
-    Ok(WgslCompiler
-        .compile(define(plan, pass, &device.hardware()), &Default::default())?
-        .to_string())
+pub fn wgsl(pass: &Pass, device: Described) -> Result<String> {
+    Ok(WgslCompiler.compile(define(pass, &device.hardware()), &Default::default())?.to_string())
 }
 
 /// CUDA C++ for the H100, and HIP C++ for the AMD cards.
-pub fn cpp(plan: &Plan, pass: &Pass, device: Described) -> Result<String> {
+pub fn cpp(pass: &Pass, device: Described) -> Result<String> {
     let hardware = device.hardware();
-    let kernel = define(plan, pass, &hardware);
+    let kernel = define(pass, &hardware);
     let supports_features =
         CppSupportedFeatures { grid_constants: device == Described::H100, ..Default::default() };
     let options =
@@ -40,7 +38,7 @@ pub fn cpp(plan: &Plan, pass: &Pass, device: Described) -> Result<String> {
 
 /// What the LLVM path makes: PTX for the H100, and otherwise the optimised LLVM IR of code that
 /// was compiled all the way.
-pub fn native(plan: &Plan, pass: &Pass, device: Described) -> Result<String> {
+pub fn native(pass: &Pass, device: Described) -> Result<String> {
     let amd = |name| {
         (
             LlvmTarget::AmdGpu,
@@ -60,7 +58,7 @@ pub fn native(plan: &Plan, pass: &Pass, device: Described) -> Result<String> {
         Described::Cdna => amd("gfx942"),
         _ => bail!("{device:?} is not compiled ahead of time"),
     };
-    match (PlironCompiler { target }).compile(define(plan, pass, &device.hardware()), &options)? {
+    match (PlironCompiler { target }).compile(define(pass, &device.hardware()), &options)? {
         PlironArtifact::NvptxCode(module) => {
             Ok(module.ptx.iter().take_while(|&&it| it != 0).map(|&it| it as u8 as char).collect())
         }

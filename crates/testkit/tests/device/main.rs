@@ -5,7 +5,11 @@ mod accuracy;
 mod api;
 mod fusion;
 mod inline;
+mod invariance;
+mod partial;
 mod plans;
+mod segments;
+mod selection;
 mod tile;
 mod user_ops;
 
@@ -26,6 +30,15 @@ fn floats(data: &[f32], shape: &[usize]) -> TensorHandle {
 
 fn values(tensor: &TensorHandle) -> Vec<f32> {
     download(client(), tensor).unwrap()
+}
+
+#[track_caller]
+fn check(trial: &cubefold_testkit::trial::Trial) {
+    let planned = trial.plan(&LANE.hardware).unwrap();
+    let (op, shape, args, data) = (trial.op, &trial.shape, trial.args, trial.data);
+    trial
+        .check(&LANE, &planned)
+        .unwrap_or_else(|error| panic!("{op} {shape:?} {args:?} {data:?}: {error:#}"));
 }
 
 /// Whether the device has `dtype`. If not, says that the caller is skipped.

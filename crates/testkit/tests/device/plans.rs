@@ -1,6 +1,6 @@
 //! Every path, and seeded random calls, against the reference.
 
-use cubefold_testkit::trials;
+use cubefold_testkit::trials::{self, Topic};
 
 use crate::LANE;
 
@@ -9,10 +9,31 @@ fn every_strategy_drain_and_write_mode_runs_and_is_right() {
     trials::every_path(&LANE.hardware, |trial, planned| trial.check(&LANE, planned)).unwrap();
 }
 
-#[test]
-fn random_calls_are_right() {
+fn random(topic: Topic, count: u32) {
     // Lanes that differ in their planes draw different calls.
     let seed = LANE.hardware.planes.size as u64;
-    trials::random(&LANE.hardware, 200, seed, |trial, planned| trial.check(&LANE, planned))
-        .unwrap();
+    trials::random(topic, &LANE.hardware, count, seed, |trial, planned| {
+        trial.check(&LANE, planned)
+    })
+    .unwrap();
+}
+
+#[test]
+fn random_folds_are_right() {
+    random(Topic::Folds, 200);
+}
+
+#[test]
+fn random_selections_are_right() {
+    random(Topic::Selections, 80);
+}
+
+#[test]
+fn random_segments_are_right() {
+    random(Topic::Segments, 80);
+}
+
+#[test]
+fn random_streams_are_right() {
+    random(Topic::Streams, 40);
 }

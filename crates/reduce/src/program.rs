@@ -1,0 +1,118 @@
+//! What a launch runs: the part that is compiled in, and the numbers that are passed.
+
+use cubecl::prelude::*;
+use cubefold_tile::CubeLayout;
+
+use crate::engine::{self, Blueprint, Declarer, Port, PortSpec, Walk, WalkExpand};
+use crate::plan::Ports;
+use crate::select::{self, Recipe, Sweep, SweepExpand};
+
+/// A pass of a fold.
+#[derive(Clone, Debug)]
+pub struct Folding {
+    /// What is compiled in.
+    pub blueprint: Blueprint,
+    /// The number of operands that are read.
+    pub inputs: usize,
+    /// The lengths and strides.
+    pub walk: Walk,
+    /// The distance between slots that share a buffer, in the sources and in the sinks.
+    pub pitches: [usize; 2],
+}
+
+/// What a launch runs.
+#[derive(Clone, Debug)]
+pub enum Program {
+    /// A pass of a fold.
+    Fold(Folding),
+    /// A step of a selection.
+    Select(Recipe, Sweep),
+}
+
+/// What selects a program's kernel, beside its ports and its fixed numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Code {
+    /// The blueprint, and the number of outer kept and outer reduced axes.
+    Fold(Blueprint, [usize; 2]),
+    /// The recipe, and the number of kept axes.
+    Select(Recipe, usize),
+}
+
+/// A program whose numbers are kernel values.
+pub struct Declared {
+    body: Body,
+    pitches: [NativeExpand<usize>; 2],
+}
+
+enum Body {
+    Fold(Blueprint, WalkExpand),
+    Select(Recipe, SweepExpand),
+}
+
+impl Program {
+    /// The fold, if it is one.
+    pub fn folding(&self) -> Option<&Folding> {
+        match self {
+            Self::Fold(folding) => Some(folding),
+            Self::Select(..) => None,
+        }
+    }
+
+    /// How the cube is arranged.
+    pub fn layout(&self) -> CubeLayout {
+        match self {
+            Self::Fold(folding) => folding.blueprint.layout(),
+            Self::Select(recipe, _) => recipe.layout,
+        }
+    }
+
+    /// What selects its kernel.
+    pub fn code(&self) -> Code {
+        match self {
+            Self::Fold(Folding { blueprint, walk, .. }) => {
+                Code::Fold(*blueprint, [walk.batches.len(), walk.lines.len()])
+            }
+            Self::Select(recipe, sweep) => Code::Select(*recipe, sweep.axes.len()),
+        }
+    }
+
+    /// Hands each of its numbers to `to`.
+    pub fn declare(&self, to: &mut Declarer) -> Declared {
+        match self {
+            Self::Fold(Folding { blueprint, inputs, walk, pitches }) => Declared {
+                body: Body::Fold(*blueprint, walk.declare(blueprint, *inputs, to)),
+                pitches: pitches.map(|pitch| to.number(pitch, false)),
+            },
+            Self::Select(recipe, sweep) => Declared {
+                body: Body::Select(*recipe, sweep.declare(recipe, to)),
+                pitches: [0, 0].map(|pitch| to.number(pitch, true)),
+            },
+        }
+    }
+}
+
+impl Declared {
+    /// Writes the kernel's body. `open` makes a port, given the distance between its layers.
+    pub fn expand(
+        self,
+        scope: &Scope,
+        ports: &Ports,
+        open: impl Fn(PortSpec, NativeExpand<usize>) -> <Port as CubeType>::ExpandType,
+    ) {
+        let open_all = |specs: &[PortSpec], pitch| {
+            let mut opened = Sequence::<Port>::__expand_new(scope);
+            specs.iter().for_each(|&spec| opened.__expand_push_method(scope, open(spec, pitch)));
+            opened
+        };
+        let sources = open_all(&ports.sources, self.pitches[0]);
+        let sinks = open_all(&ports.sinks, self.pitches[1]);
+        match self.body {
+            Body::Fold(blueprint, walk) => {
+                engine::run_pass::expand(scope, &sources, &sinks, &walk, blueprint)
+            }
+            Body::Select(recipe, sweep) => {
+                select::run_step::expand(scope, &sources, &sinks, &sweep, recipe)
+            }
+        }
+    }
+}
