@@ -16,9 +16,12 @@ use crate::floor::Floor;
 use crate::peer::Peer;
 use crate::protocol::Job;
 use crate::report::{Report, Timing};
-use crate::workload::{Rotation, Workload};
+use crate::workload::{Rotation, Way, Workload};
+use crate::{chart, sweep};
 
 const ROUNDS: usize = 7;
+const SWEEP_ROUNDS: usize = 2;
+const SWEEP_CASES: usize = 240;
 /// Lets the last contestant's threads go to sleep.
 const PAUSE: Duration = Duration::from_millis(5);
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -27,22 +30,30 @@ const PATIENCE: Duration = Duration::from_secs(10);
 #[derive(Args)]
 pub struct Selection {
     /// A file in the case format.
-    #[arg(long)]
-    suite: PathBuf,
+    #[arg(long, required_unless_present = "sweep")]
+    suite: Option<PathBuf>,
+    /// In place of a suite, random problems from this seed.
+    #[arg(long, conflicts_with = "suite")]
+    sweep: Option<u32>,
     /// Only cases whose id or class contains this.
     #[arg(long, default_value = "")]
     filter: String,
 }
 
 impl Selection {
-    pub fn cases(&self) -> Result<Vec<Case>> {
-        let mut cases = Case::load_all(&self.suite)?;
+    pub fn cases(&self, lane: &Lane) -> Result<Vec<(Case, Way)>> {
+        let mut cases = match &self.suite {
+            Some(suite) => {
+                Case::load_all(suite)?.into_iter().map(|case| (case, Way::Run)).collect()
+            }
+            None => sweep::draw(self.sweep.unwrap_or(0), SWEEP_CASES, &lane.hardware),
+        };
         let named = |case: &Case| {
             case.id.contains(&self.filter)
                 || case.class.as_ref().is_some_and(|it| it.contains(&self.filter))
         };
-        cases.retain(|case| case.error.is_none() && named(case));
-        ensure!(!cases.is_empty(), "no case of {} matches `{}`", self.suite.display(), self.filter);
+        cases.retain(|(case, _)| case.error.is_none() && named(case));
+        ensure!(!cases.is_empty(), "no case matches `{}`", self.filter);
         Ok(cases)
     }
 }
@@ -54,6 +65,9 @@ pub struct Options {
     /// Also writes the timings to this file.
     #[arg(long)]
     json: Option<PathBuf>,
+    /// Also draws the lead over the best peer, as SVG, in this file.
+    #[arg(long)]
+    chart: Option<PathBuf>,
     /// The folder of the peers' sources.
     #[arg(long)]
     peers: Option<PathBuf>,
@@ -67,19 +81,24 @@ pub struct Options {
 
 /// Prints the table. It is an error, at the end, if cubefold failed a case.
 pub fn run(lane: &Lane, backend: &str, options: &Options) -> Result<()> {
-    let cases = options.selection.cases()?;
+    let cases = options.selection.cases(lane)?;
+    let sweeping = options.selection.sweep.is_some();
+    let rounds = if sweeping { SWEEP_ROUNDS } else { ROUNDS };
     let work = tempfile::tempdir()?;
     let input_file = work.path().join("input");
     let mut report = Report::default();
     let mut peers = start_peers(lane, backend, options, &input_file, &mut report.notes)?;
-    for case in &cases {
+    if sweeping {
+        peers.retain(|peer| peer.name == "torch");
+    }
+    for &(ref case, way) in &cases {
         if case.request().is_err() {
             report.missing.push(case.id.clone());
         } else if !lane.hardware.types.contains(case.dtype) {
             report.notes.push(format!("{}: skipped, the device lacks {}", case.id, case.dtype));
         } else {
             eprintln!("timing {}", case.id);
-            match time_case(lane, case, &mut peers, &input_file, &mut report.notes) {
+            match time_case(lane, (case, way), rounds, &mut peers, &input_file, &mut report.notes) {
                 Ok(timing) => report.timings.push(timing),
                 Err(error) => report.failed.push(format!("{}: {error:#}", case.id)),
             }
@@ -88,6 +107,10 @@ pub fn run(lane: &Lane, backend: &str, options: &Options) -> Result<()> {
     println!("{}\n\n{report}", lane.name());
     if let Some(path) = &options.json {
         std::fs::write(path, serde_json::to_string_pretty(&report.timings)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if let Some(path) = &options.chart {
+        std::fs::write(path, chart::svg(&report.timings))
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
     ensure!(report.failed.is_empty(), "cubefold failed {} cases", report.failed.len());
@@ -138,13 +161,14 @@ fn start_peers(
 
 fn time_case(
     lane: &Lane,
-    case: &Case,
+    (case, way): (&Case, Way),
+    rounds: usize,
     peers: &mut [Peer],
     input_file: &Path,
     notes: &mut Vec<String>,
 ) -> Result<Timing> {
     let client = &lane.client;
-    let mut workload = Workload::new(lane, case)?;
+    let mut workload = Workload::called(lane, case, way)?;
     let bytes = workload.input.bytes.len();
     let floor = Floor::fastest(client, &workload.buffer(), &workload.input.bytes)?;
     let offsets = workload.request.offsets.clone().unwrap_or_default();
@@ -175,7 +199,7 @@ fn time_case(
     }
 
     let (mut ours, mut reads) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
+    for _ in 0..rounds {
         std::thread::sleep(PAUSE);
         ours.extend(turn(client, || workload.call())?);
         std::thread::sleep(PAUSE);

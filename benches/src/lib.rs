@@ -1,5 +1,6 @@
 //! What the criterion benchmarks and the comparison with peers share.
 
+mod chart;
 pub mod clock;
 pub mod compare;
 #[cfg(feature = "cubek")]
@@ -8,6 +9,7 @@ pub mod floor;
 pub mod peer;
 pub mod protocol;
 pub mod report;
+mod sweep;
 pub mod tune;
 pub mod workload;
 

@@ -19,7 +19,7 @@ pub struct Timing {
 
 impl Timing {
     /// How many times faster than the best peer.
-    fn lead(&self) -> Option<f64> {
+    pub fn lead(&self) -> Option<f64> {
         self.peers_us.values().copied().reduce(f64::min).map(|best| best / self.ours_us)
     }
 

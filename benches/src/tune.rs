@@ -1,7 +1,7 @@
 //! Timing each case under forced strategies, to find where the planner's defaults lose.
 
 use anyhow::Result;
-use cubefold_kernels::{Error, Reader, Sharing, Strategy};
+use cubefold_kernels::{Error, Family, Reader, Sharing, Strategy};
 use cubefold_testkit::lane::Lane;
 
 use crate::clock::{median, turn};
@@ -29,16 +29,24 @@ fn variations(parts: usize) -> Vec<(String, Strategy)> {
         [parts.div_ceil(4), parts.div_ceil(2), 2 * parts, 4 * parts]
             .map(|it| (format!("split={it}"), Strategy { split: Some(it), ..base })),
     );
+    let families = [Family::Insertion, Family::Bisection, Family::Radix];
+    all.extend(
+        families.map(|it| (format!("family={it:?}"), Strategy { family: Some(it), ..base })),
+    );
+    all.extend(
+        [1, 16, 32, 64, 256]
+            .map(|it| (format!("chunk={it}"), Strategy { chunk: Some(it), ..base })),
+    );
     all
 }
 
 /// Prints, for each case, the default plan and then each variation's time over the default's.
 pub fn run(lane: &Lane, selection: &Selection) -> Result<()> {
-    for case in selection.cases()? {
+    for (case, way) in selection.cases(lane)? {
         if case.request().is_err() || !lane.hardware.types.contains(case.dtype) {
             continue;
         }
-        let mut workload = Workload::new(lane, &case)?;
+        let mut workload = Workload::called(lane, &case, way)?;
         let plan =
             |workload: &Workload| workload.request.plan_new(&lane.hardware, &workload.input.view);
         let time = |workload: &mut Workload| turn(&lane.client, || workload.call()).map(median);

@@ -43,7 +43,20 @@ impl Rotation {
     }
 }
 
+/// Which public call is timed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Run,
+    Into,
+    Onto,
+    /// A stream of two batches.
+    Stream,
+}
+
 pub struct Workload {
+    way: Way,
+    /// The results of the call that was checked.
+    outputs: Vec<TensorHandle>,
     pub lane: Lane,
     pub request: Request,
     pub input: HostTensor,
@@ -55,28 +68,50 @@ pub struct Workload {
 impl Workload {
     /// Uploads the input, and checks the first call against the reference.
     pub fn new(lane: &Lane, case: &Case) -> Result<Self> {
+        Self::called(lane, case, Way::Run)
+    }
+
+    pub fn called(lane: &Lane, case: &Case, way: Way) -> Result<Self> {
         let (request, input) = (case.request()?, case.input()?);
         let rotation = Rotation::new(&lane.client, &input);
-        let mut workload =
-            Self { lane: lane.clone(), request, input, rotation, first_call_us: 0.0 };
+        let mut workload = Self {
+            way: Way::Run,
+            outputs: Vec::new(),
+            lane: lane.clone(),
+            request,
+            input,
+            rotation,
+            first_call_us: 0.0,
+        };
         clock::complete(&lane.client, || Ok(()))?;
         let start = Instant::now();
         clock::complete(&lane.client, || workload.call())?;
         workload.first_call_us = start.elapsed().as_secs_f64() * 1e6;
+        workload.way = way;
         workload.check()?;
         Ok(workload)
     }
 
     pub fn check(&mut self) -> Result<()> {
-        let outputs = self.request.run(&self.lane, self.rotation.turn(), Target::New)?;
-        let outputs = outputs.iter().map(|output| HostTensor::download(&self.lane.client, output));
+        self.outputs = self.queue(if self.way == Way::Stream { Way::Stream } else { Way::Run })?;
+        let outputs =
+            self.outputs.iter().map(|output| HostTensor::download(&self.lane.client, output));
         reference::check(&self.request, &self.input, None, &outputs.collect::<Result<Vec<_>>>()?)
     }
 
     /// Queues the public call, with its planning and allocation.
     pub fn call(&mut self) -> Result<()> {
-        self.request.run(&self.lane, self.rotation.turn(), Target::New)?;
-        Ok(())
+        self.queue(self.way).map(drop)
+    }
+
+    fn queue(&mut self, way: Way) -> Result<Vec<TensorHandle>> {
+        let (request, lane, input) = (&self.request, &self.lane, self.rotation.turn());
+        Ok(match way {
+            Way::Run => request.run(lane, input, Target::New),
+            Way::Into => request.run(lane, input, Target::Into(&self.outputs)),
+            Way::Onto => request.run(lane, input, Target::Onto(&self.outputs)),
+            Way::Stream => request.run_stream(lane, &request.batches(input, &[128])),
+        }?)
     }
 
     /// The next copy's whole buffer.

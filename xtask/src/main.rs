@@ -48,12 +48,18 @@ enum Task {
         /// A file in the case format. By default, the suite for the back end.
         #[arg(long)]
         suite: Option<PathBuf>,
+        /// In place of a suite, a few hundred random problems from this seed, beside PyTorch.
+        #[arg(long, value_name = "SEED", conflicts_with = "suite")]
+        sweep: Option<u32>,
         /// Only cases whose id or class contains this.
         #[arg(long)]
         filter: Option<String>,
         /// Also writes the timings to this file.
         #[arg(long)]
         json: Option<PathBuf>,
+        /// Also draws the lead over the best peer, as SVG, in this file.
+        #[arg(long)]
+        chart: Option<PathBuf>,
         /// Times cubefold and the floor only, and sets up no peer.
         #[arg(long)]
         no_peers: bool,
@@ -107,7 +113,7 @@ fn perform(task: Task) -> Result<ExitCode> {
             let lab = Build::Llvm.prepare()?.lab()?;
             finish(Command::new(lab).arg("dump").args(args))
         }
-        Task::Bench { on: On { backend }, suite, filter, json, no_peers } => {
+        Task::Bench { on: On { backend }, suite, sweep, filter, json, chart, no_peers } => {
             let build = backend.prepare()?;
             let mut bench = backend.command(if no_peers {
                 build.lab()?
@@ -116,7 +122,11 @@ fn perform(task: Task) -> Result<ExitCode> {
             });
             let default = if backend == Backend::Cpu { "cpu.jsonl" } else { "gpu.jsonl" };
             let suite = suite.unwrap_or(cargo::root().join("benches/suites").join(default));
-            bench.arg("bench").arg("--suite").arg(suite);
+            match sweep {
+                Some(seed) => bench.args(["bench", "--sweep", &seed.to_string()]),
+                None => bench.args(["bench", "--suite"]).arg(suite),
+            };
+            bench.args(chart.iter().flat_map(|chart| ["--chart".as_ref(), chart.as_os_str()]));
             bench.args(filter.iter().flat_map(|filter| ["--filter", filter]));
             bench.args(json.iter().flat_map(|json| ["--json".as_ref(), json.as_os_str()]));
             if !no_peers {

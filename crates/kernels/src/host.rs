@@ -2,8 +2,8 @@
 
 use cubecl::bytes::Bytes;
 use cubecl::client::Client;
-use cubecl::server::Handle;
 use cubecl::prelude::{CubeElement, Scalar};
+use cubecl::server::Handle;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::plan::View;
 use cubefold_reduce::{Error, Operand, Result};
@@ -27,7 +27,7 @@ pub fn upload<T: Scalar + CubeElement>(
     }
     Ok(TensorHandle::new(
         // `create_from_slice` would copy it twice more.
- client.create(Bytes::from_bytes_vec(T::as_bytes(data).to_vec())),
+        client.create(Bytes::from_bytes_vec(T::as_bytes(data).to_vec())),
         view.shape,
         view.strides,
         view.dtype,
@@ -54,9 +54,9 @@ pub fn download<T: Scalar + CubeElement>(client: &Client, tensor: &TensorHandle)
     let bytes = read(client, buffer)?;
     let elements = T::from_bytes(&bytes[..view.buffer_len * size_of::<T>()]);
     if view.strides == View::dense(view.dtype, &view.shape).strides {
- return Ok(elements[view.offset..view.end() as usize].to_vec());
- }
- Ok(view.offsets().map(|offset| elements[offset]).collect())
+        return Ok(elements[view.offset..view.end() as usize].to_vec());
+    }
+    Ok(view.offsets().map(|offset| elements[offset]).collect())
 }
 
 pub(crate) fn read(client: &Client, buffer: Handle) -> Result<Bytes> {

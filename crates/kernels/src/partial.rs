@@ -90,15 +90,21 @@ impl<Results: Arity> Partial<Results> {
     /// A copy on the device of `to`, made by CubeCL's own transfer.
     pub fn to_client(&self, from: &Client, to: &Client) -> Result<Self> {
         let direct = from.has_device_transport() && from.name() == to.name();
-        let moved = self.tensors.iter().zip(self.buffers(from, Operand::Input)?).map(|(tensor, buffer)| {
-            let moved = match tensor.shape().contains(&0) {
-                true => to.empty(0),
-                false if direct => from.clone().to_client(buffer, to, tensor.dtype),
-                // CubeCL 0.11's own way through the host panics on a size that a device pads.
-                false => to.create(host::read(from, buffer)?),
-            };
-            Ok(TensorHandle::new(moved, tensor.shape().clone(), tensor.strides().clone(), tensor.dtype))
-        });
+        let moved =
+            self.tensors.iter().zip(self.buffers(from, Operand::Input)?).map(|(tensor, buffer)| {
+                let moved = match tensor.shape().contains(&0) {
+                    true => to.empty(0),
+                    false if direct => from.clone().to_client(buffer, to, tensor.dtype),
+                    // CubeCL 0.11's own way through the host panics on a size that a device pads.
+                    false => to.create(host::read(from, buffer)?),
+                };
+                Ok(TensorHandle::new(
+                    moved,
+                    tensor.shape().clone(),
+                    tensor.strides().clone(),
+                    tensor.dtype,
+                ))
+            });
         self.with_tensors(&moved.collect::<Result<Tensors>>()?, self.elements())
     }
 

@@ -141,6 +141,24 @@ impl Request {
         self.op.stream(self, lane, batches)
     }
 
+    /// Views of `whole` that start at these shares, in 256ths, of the first reduced axis.
+    pub fn batches(&self, whole: &TensorHandle, shares: &[u8]) -> Vec<TensorHandle> {
+        let axis = self.reduced(whole.shape().len()).iter().position(|&reduced| reduced);
+        let Some(axis) = axis else { return vec![whole.clone()] };
+        let len = whole.shape()[axis];
+        let mut cuts: Vec<_> =
+            shares.iter().map(|&share| len * usize::from(share) / 256).chain([0, len]).collect();
+        cuts.sort_unstable();
+        let batch = |range: &[usize]| {
+            let mut shape = whole.shape().clone();
+            shape[axis] = range[1] - range[0];
+            let skipped = if shape.contains(&0) { 0 } else { range[0] * whole.strides()[axis] };
+            let handle = whole.handle.clone().offset_start((skipped * whole.dtype.size()) as u64);
+            TensorHandle::new(handle, shape, whole.strides().clone(), whole.dtype)
+        };
+        cuts.windows(2).map(batch).collect()
+    }
+
     /// Whether the outputs have a list of results along the reduced axis.
     pub fn gives_lists(&self) -> bool {
         self.name == "top_k" || self.offsets.is_some()

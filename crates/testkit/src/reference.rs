@@ -75,10 +75,16 @@ fn first_best(elements: &[Number], largest: bool) -> (Expected, Expected) {
 
 /// The results of `request` along the reduced axis, for the `elements` along it. Each starts
 /// from its entry in `olds`, if that has any.
-fn results(request: &Request, dtype: ElemType, elements: &[Number], olds: &[Number]) -> Vec<Vec<Expected>> {
+fn results(
+    request: &Request,
+    dtype: ElemType,
+    elements: &[Number],
+    olds: &[Number],
+) -> Vec<Vec<Expected>> {
     let onto = |old: Number, elements: &[Number]| {
         // An old value stands for an element that contributes as much.
-        let old = if request.name == "sum_squares" { Number::Float(old.float().sqrt()) } else { old };
+        let old =
+            if request.name == "sum_squares" { Number::Float(old.float().sqrt()) } else { old };
         cell(request, dtype, &[&[old], elements].concat())
     };
     let k = request.args.k.unwrap_or(0) as usize;
@@ -95,12 +101,14 @@ fn results(request: &Request, dtype: ElemType, elements: &[Number], olds: &[Numb
         (_, Some(offsets)) => {
             let ranges = offsets.windows(2).map(|pair| pair[0] as usize..pair[1] as usize);
             let each = |(at, range): (usize, Range<usize>)| match olds.get(at) {
- Some(&old) => onto(old, &elements[range]),
- None => segment(request, dtype, elements, range),
- };
- ranges.enumerate().map(each).collect()
+                Some(&old) => onto(old, &elements[range]),
+                None => segment(request, dtype, elements, range),
+            };
+            ranges.enumerate().map(each).collect()
         }
-        (_, None) => vec![olds.first().map_or_else(|| cell(request, dtype, elements), |&old| onto(old, elements))],
+        (_, None) => vec![
+            olds.first().map_or_else(|| cell(request, dtype, elements), |&old| onto(old, elements)),
+        ],
     }
 }
 
@@ -292,13 +300,16 @@ pub fn check(
             (starts.offsets().collect::<Vec<_>>().into_iter(), along.offsets().collect::<Vec<_>>())
         })
         .collect();
-    
+
     let mut elements = Vec::new();
     for (number, start) in cells.offsets().enumerate() {
         elements.clear();
         let (starts, along) = &places[0];
         let old = onto.zip(starts.as_slice().first());
-        let olds: Vec<_> = old.iter().flat_map(|&(old, start)| along.iter().map(move |offset| old.get(start + offset))).collect();
+        let olds: Vec<_> = old
+            .iter()
+            .flat_map(|&(old, start)| along.iter().map(move |offset| old.get(start + offset)))
+            .collect();
         elements.extend(within.iter().map(|offset| input.get(start + offset)));
         let results = results(request, input.view.dtype, &elements, &olds);
         for (at, (output, (starts, along))) in outputs.iter().zip(&mut places).enumerate() {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use cubecl::ir::ElemType;
-use cubecl::std::tensor::TensorHandle;
+
 use cubefold_kernels::{Error, Hardware, Plan, Strategy, dtype};
 use cubefold_reduce::plan::View;
 use cubefold_tile::InitFrom;
@@ -162,8 +162,7 @@ impl Trial {
             Call::Into(_) => request.run(lane, &input.upload(client), Target::Into(&given)),
             Call::Onto(_) => request.run(lane, &input.upload(client), Target::Onto(&given)),
             Call::Stream(shares) => {
-                let axis = request.reduced(self.shape.len()).iter().position(|&reduced| reduced);
-                request.run_stream(lane, &batches(&input.upload(client), axis, shares))
+                request.run_stream(lane, &request.batches(&input.upload(client), shares))
             }
         }?;
         let outputs = outputs
@@ -261,23 +260,6 @@ impl Trial {
             (_, false) => Number::Int(i128::from(noise >> 12) - (1 << 19)),
         }
     }
-}
-
-/// Views of `whole` that follow each other along `axis`.
-fn batches(whole: &TensorHandle, axis: Option<usize>, shares: &[u8]) -> Vec<TensorHandle> {
-    let Some(axis) = axis else { return vec![whole.clone()] };
-    let len = whole.shape()[axis];
-    let mut cuts: Vec<_> =
-        shares.iter().map(|&share| len * usize::from(share) / 256).chain([0, len]).collect();
-    cuts.sort_unstable();
-    let batch = |range: &[usize]| {
-        let mut shape = whole.shape().clone();
-        shape[axis] = range[1] - range[0];
-        let skipped = if shape.contains(&0) { 0 } else { range[0] * whole.strides()[axis] };
-        let handle = whole.handle.clone().offset_start((skipped * whole.dtype.size()) as u64);
-        TensorHandle::new(handle, shape, whole.strides().clone(), whole.dtype)
-    };
-    cuts.windows(2).map(batch).collect()
 }
 
 fn smallest_subnormal(dtype: ElemType) -> f64 {

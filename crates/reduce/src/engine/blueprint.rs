@@ -44,6 +44,8 @@ pub struct Reading {
     /// Parallel: whether what follows the last tile is read before the first. On a GPU that frees
     /// registers during the main loop, and on a CPU it would break the stream.
     pub leftovers_first: bool,
+    /// On a CPU, segments that this many vectors cover are read with no loop.
+    pub brief: usize,
     /// For an op that rounds, the tiles folded apart before they join the total.
     pub run: Option<usize>,
     /// The members of a team that divide the innermost reduced axis.

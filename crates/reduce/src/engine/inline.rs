@@ -109,6 +109,7 @@ impl Inline {
             tile: self.tile,
             streams: false,
             leftovers_first: false,
+            brief: 0,
             run: self.signature.rounds().then_some(tuning::RUN),
             span_ways: self.layout.team.size,
             line_ways: 1,

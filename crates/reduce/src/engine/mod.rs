@@ -16,6 +16,7 @@ mod perpendicular;
 mod pipeline;
 mod port;
 mod segments;
+mod strip;
 mod walk;
 mod writer;
 

@@ -199,6 +199,13 @@ fn close(total: &mut State, state: &State, #[comptime] table: FoldTable, #[compt
     total.assign(&next);
 }
 
+/// How far the position of each of [`Width`] lanes lies past that of the first.
+#[cube]
+pub(super) fn lane_positions(walk: &Walk) -> Indices {
+    lanes::numbered::<Index, Width>()
+        * Indices::new(Index::cast_from(walk.span.strides.of(POSITION)))
+}
+
 /// Folds this member's share of the first cell of `task`. The lanes are not merged yet.
 #[cube]
 pub(crate) fn fold_cell<F: Feed>(
@@ -209,8 +216,7 @@ pub(crate) fn fold_cell<F: Feed>(
     #[comptime] reading: Reading,
 ) -> State {
     set_width(reading.width);
-    let position_stride = Indices::new(Index::cast_from(walk.span.strides.of(POSITION)));
-    let lane_positions = lanes::numbered::<Index, Width>() * position_stride;
+    let lane_positions = lane_positions(walk);
     let mut total = State::identity(table.combiner, reading.width);
     for turn in 0..task.lines {
         let start = walk.line(&task.origin, task, turn, reading);

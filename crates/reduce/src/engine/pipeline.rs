@@ -2,14 +2,13 @@
 //! its blueprint.
 
 use cubecl::prelude::*;
-use cubefold_tile::{
-    AccumulateView, Bank, LaneMerger, Space, State, Width, Window, int, lanes, member_of,
-};
+use cubefold_tile::{AccumulateView, Bank, Space, State, Window, int, member_of};
 
 use super::feed::PortFeed;
 use super::parallel::fold_cell;
 use super::perpendicular::fold_columns;
 use super::segments::Boundaries;
+use super::strip::fold_strip;
 use super::writer::Writer;
 use super::{Blueprint, Columns, Port, Reader, Task, Walk};
 use crate::op;
@@ -46,7 +45,8 @@ pub fn run_pass(
         };
         let task = walk.locate(number, member_of(unit, layout.team), blueprint.reading);
         if comptime!(parallel && blueprint.strip > 1) {
-            reduce_strip(&feed, &boundaries, sinks, walk, &task, blueprint);
+            let (merged, counts) = fold_strip(&feed, &boundaries, walk, &task, blueprint);
+            Results { sinks: sinks.clone(), counts, blueprint }.commit(walk, &task, &merged);
         } else {
             let (task, count) = boundaries.narrow(walk, &task, 0usize);
             let counts = op::counted(count, comptime!(blueprint.cells_per_commit()));
@@ -97,36 +97,6 @@ impl Results {
         let total = seed.combine(state, comptime!(self.blueprint.table.combiner));
         self.cells(walk, task, 0usize).commit(&total);
     }
-}
-
-/// Folds a vector's worth of rows, and merges the lanes of them all at once.
-#[cube]
-fn reduce_strip(
-    feed: &PortFeed,
-    boundaries: &Boundaries,
-    sinks: &Sequence<Port>,
-    walk: &Walk,
-    task: &Task,
-    #[comptime] blueprint: Blueprint,
-) {
-    let table = blueprint.table;
-    let reading = blueprint.reading;
-    let mut merger = LaneMerger::new(table.combiner, reading.width);
-    let mut counts = op::counted(walk.count, reading.width);
-    for row in 0..task.cells {
-        let (own, count) = boundaries.narrow(walk, task, row);
-        merger.set(row, &fold_cell::<PortFeed>(feed, walk, &own, table, reading));
-        if comptime!(blueprint.ragged.is_some()) {
-            let count = op::counted(count, reading.width);
-            let here = lanes::numbered::<u32, Width>().equal(&Vector::new(row as u32));
-            let next = count.or_else(here, &counts);
-            counts.assign(&next);
-        }
-    }
-    for row in task.cells..reading.width {
-        merger.set(row, &State::identity(table.combiner, reading.width));
-    }
-    Results { sinks: sinks.clone(), counts, blueprint }.commit(walk, task, &merger.merge());
 }
 
 #[cube]

@@ -6,7 +6,7 @@
 //! a slot of its own in a launch whose size does not depend on the offsets.
 
 use cubecl::prelude::*;
-use cubefold_tile::{State, Width, int, set_type, set_width};
+use cubefold_tile::{Bounds, MaskedView, State, Width, Window, int, set_type, set_width};
 
 use super::{Offsets, Port, Task, TaskExpand, Walk};
 use crate::dtype;
@@ -68,6 +68,26 @@ impl Boundaries {
     fn range(&self, walk: &Walk, segment: usize) -> Range {
         let start = self.offset(walk, segment);
         Range { start, len: int::excess::<usize>(self.offset(walk, segment + 1), start) }
+    }
+
+    /// The start and the length of each of the `width` segments of `task`, a slot each.
+    pub fn ranges(&self, walk: &Walk, task: &Task, #[comptime] width: usize) -> State {
+        let size!(N) = width;
+        let mut bounds = Sequence::<Vector<Index, N>>::new();
+        #[unroll]
+        for next in 0..2usize {
+            let view = MaskedView {
+                offset: walk.segments.first
+                    + int::mul::<usize>(task.first_cell + next, walk.segments.stride),
+                stride: walk.segments.stride,
+                window: Window::leading(task.cells),
+            };
+            let offsets = self.port.read_view::<N>(&view, Bounds::Mask);
+            let define!(Offset) = offsets.dtype(0usize);
+            let offsets = Vector::<Index, N>::cast_from(offsets.get::<Offset, N>(0usize));
+            bounds.push(min(offsets, Vector::cast_from(walk.count)));
+        }
+        State::of(bounds[0]).and(max(bounds[1], bounds[0]) - bounds[0])
     }
 
     /// The only segment that can have an entry in `slot`, of a level of `bits`.

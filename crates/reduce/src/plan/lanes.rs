@@ -6,7 +6,7 @@ use super::strategy::require;
 use super::tuning::{cpu, gpu};
 use super::{Merge, Sharing};
 use crate::Result;
-use crate::engine::{Arrangement, Flattening, Reader};
+use crate::engine::{Arrangement, Flattening, Ragged, Reader};
 
 /// How vectors lie in a geometry whose first kept and first reduced axis were chosen to suit.
 #[derive(Clone, Copy, Debug)]
@@ -89,6 +89,11 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         lanes.prefetches = !geometry.cell_axis().len.is_multiple_of(width);
     } else if lanes.streams && strategy.tile.is_none() || wide && is_light(stage) {
         lanes.tile = cpu::COLUMN_STREAMS;
+    } else if stage.ragged == Some(Ragged::Short)
+        && is_light(stage)
+        && geometry.span().len < cpu::STREAM_ROWS / 4
+    {
+        lanes.tile = cpu::BAG_TILE;
     }
     Ok(lanes)
 }

@@ -14,7 +14,9 @@ use super::team::Crew;
 use super::tuning::{cpu, gpu};
 use super::{BufferId, Ports, View, grid, prefetch};
 use crate::Result;
-use crate::engine::{Arrangement, Axis, Blueprint, Offsets, Reader, Reading, Segmenting, Walk};
+use crate::engine::{
+    Arrangement, Axis, Blueprint, Offsets, Ragged, Reader, Reading, Segmenting, Walk,
+};
 use crate::op::Signature;
 use crate::program::{Folding, Program};
 
@@ -86,6 +88,7 @@ impl Draft {
             tile: lanes.tile,
             streams: lanes.streams,
             leftovers_first: !hardware.is_cpu(),
+            brief: self.brief_vectors(stage),
             run: cutting.run,
             span_ways: crew.span_ways,
             line_ways: crew.line_ways,
@@ -179,6 +182,19 @@ impl Draft {
             buffers,
             cubes,
         })
+    }
+
+    /// The vectors that cover most segments, if those are few.
+    fn brief_vectors(&self, stage: &Stage) -> usize {
+        let (width, typical) = (self.lanes.width, self.geometry.span().len);
+        let light = stage.table.combiner.monoid().is_some();
+        let vectors = (if light { 5 * typical / 2 } else { 3 * typical / 2 }).div_ceil(width);
+        let applies = stage.ragged == Some(Ragged::Short)
+            && self.lanes.reader == Reader::Parallel
+            && (2..=32).contains(&self.cutting.strip)
+            && vectors <= cpu::BRIEF_VECTORS
+            && vectors * width <= stage.count;
+        if applies { vectors } else { 0 }
     }
 
     fn lane_axis(&self) -> &Dim {

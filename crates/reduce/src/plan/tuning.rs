@@ -47,6 +47,10 @@ pub mod cpu {
     pub const FLAT_VECTORS: usize = 16;
     /// The most tiles in a piece of a long segment: few enough to share out evenly.
     pub const PIECE_TILES: usize = 128;
+    /// The most vectors that are read of every segment, to save branching on its length.
+    pub const BRIEF_VECTORS: usize = 4;
+    /// Down the columns of short segments, pairs of rows read memory nearly in order.
+    pub const BAG_TILE: usize = 2;
     /// The stretches of tasks that each thread takes of a segmented pass.
     pub const RAGGED_TURNS: usize = 32;
     /// With batch invariance, the elements in a part: a few microseconds' work.

@@ -9,7 +9,7 @@ use cubecl::prelude::{KernelId, KernelMetadata};
 use cubefold_kernels::Plan;
 use cubefold_reduce::engine::Arrangement;
 use cubefold_reduce::plan::Pass;
-use cubefold_reduce::program::Program;
+use cubefold_reduce::program::{Folding, Program};
 use cubefold_reduce::select::Step;
 
 use super::sass::{Sass, output_of};
@@ -42,7 +42,7 @@ impl<'a> Audit<'a> {
             request.plan_new(&hardware, &case.view()).map_err(Into::into).and_then(|plan| {
                 plan.passes.iter().try_for_each(|pass| {
                     let id = kernel(pass, &hardware).id();
-                    let timed = benchmark && std::ptr::eq(pass, &plan.passes[0]);
+                    let timed = benchmark && reads_the_bulk(&plan, pass);
                     if self.seen.insert(id) || timed {
                         self.pass(case, &plan, pass, timed)
                     } else {
@@ -112,6 +112,17 @@ impl<'a> Audit<'a> {
             );
         }
         Ok(())
+    }
+}
+
+/// Whether `pass` streams through the input, in stretches that can be whole vectors.
+fn reads_the_bulk(plan: &Plan, pass: &Pass) -> bool {
+    match &pass.program {
+        // Segments of a few elements start anywhere, so neighbouring units share each sector.
+        Program::Fold(Folding { blueprint, walk, .. }) => {
+            blueprint.table.lifts && (blueprint.ragged.is_none() || walk.span.len >= 16)
+        }
+        Program::Select(..) => std::ptr::eq(pass, &plan.passes[0]),
     }
 }
 
