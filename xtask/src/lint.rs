@@ -9,6 +9,7 @@ use crate::{run, setup};
 
 pub fn run_all() -> Result<()> {
     run(cargo("fmt").args(["--all", "--check"]))?;
+    run(cargo("fmt").args(["--check", "--manifest-path", "crates/burn-example/Cargo.toml"]))?;
     let build = Build::Llvm.prepare()?;
     run(build.cargo("clippy").args([
         "--all-targets",

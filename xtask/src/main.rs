@@ -2,9 +2,11 @@
 
 mod backend;
 mod cargo;
+mod endure;
 mod lint;
 mod matrix;
 mod pack;
+mod package;
 mod setup;
 
 use std::ffi::OsString;
@@ -77,6 +79,13 @@ enum Task {
         #[arg(long)]
         out: PathBuf,
     },
+    /// Runs the slow checks: leaks, bits across processes, 2^32 elements and valgrind.
+    Endure {
+        #[command(flatten)]
+        on: On,
+    },
+    /// Packages the crates, and runs the README's example from them outside the checkout.
+    Package,
     /// Runs rustfmt, clippy, rustdoc, ruff and mypy, with warnings denied.
     Lint,
 }
@@ -146,6 +155,8 @@ fn perform(task: Task) -> Result<ExitCode> {
         Task::Pack { on: On { backend }, out } => {
             pack::bundle(backend, &out).map(|()| ExitCode::SUCCESS)
         }
+        Task::Endure { on: On { backend } } => endure::run_all(backend).map(|()| ExitCode::SUCCESS),
+        Task::Package => package::check().map(|()| ExitCode::SUCCESS),
         Task::Lint => lint::run_all().map(|()| ExitCode::SUCCESS),
     }
 }

@@ -17,7 +17,17 @@ pub const CASE_FILES: &[&str] = &[
     "cases/selection.jsonl",
     "cases/segments.jsonl",
 ];
-const EXAMPLES: &[&str] = &["demo", "custom_op", "fused_loss", "rms_norm", "tile_only"];
+const EXAMPLES: &[&str] = &[
+    "demo",
+    "custom_op",
+    "fused_loss",
+    "rms_norm",
+    "tile_only",
+    "sampling",
+    "segments",
+    "streaming",
+    "batch_invariance",
+];
 
 #[derive(Args)]
 pub struct Options {

@@ -6,14 +6,19 @@ mod common;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use cubecl::bytes::Bytes;
+use cubecl::future::block_on;
 use cubecl::prelude::*;
 use cubefold_kernels::op::prelude::{Acc, Item, Lanes, Map, Width, cube, number, order};
 use cubefold_kernels::prelude::*;
 use safetensors::{Dtype, SafeTensors};
+
+/// A tensor goes to the device in chunks of this size, which every device can hold.
+const CHUNK_BYTES: usize = 64 << 20;
 
 #[derive(Parser)]
 struct Cli {
@@ -24,6 +29,7 @@ struct Cli {
 }
 
 /// The element as a float, so that integers have a standard deviation too.
+#[derive(Clone)]
 struct AsFloat;
 
 #[cube]
@@ -36,6 +42,7 @@ impl Map for AsFloat {
 }
 
 /// 1 for NaN, and otherwise 0.
+#[derive(Clone)]
 struct IsNan;
 
 #[cube]
@@ -152,24 +159,34 @@ fn statistics(client: &Client, tensor: &Named) -> Result<String> {
     if bytes.is_empty() {
         return Ok("empty".into());
     }
-    let limit = cubefold_kernels::hardware(client).max_buffer_bytes;
-    ensure!(
-        bytes.len() <= limit,
-        "it has {} bytes, and this device's buffers hold {limit}",
-        bytes.len()
-    );
     let dtype = element_type(tensor.dtype)?;
-    let x = TensorHandle::new_contiguous(shape, client.create_from_slice(bytes), dtype);
-
     let all =
         reduce((Mean, Std::population().of(AsFloat), Min, MaxWithIndex, CountNonzero.of(IsNan)));
     let all = if dtype.is_float() { all.output_type(dtype::widened(dtype)) } else { all };
-    // The first call compiles, so the second is the one to time.
-    show(client, &all.run(client, &x)?.0)?;
-    let start = Instant::now();
-    let (mean, std, min, (max, at), nans) = all.run(client, &x)?;
-    let mean = show(client, &mean)?;
-    let rate = bytes.len() as f64 / start.elapsed().as_secs_f64() / 1e9;
+    let fits = u32::try_from(bytes.len() / dtype.size()).is_ok();
+    let all = if fits { all.index_type(dtype::U32) } else { all };
+
+    let (mut stream, mut reading) = (all.clone().stream(), Duration::ZERO);
+    let chunks = bytes.chunks(CHUNK_BYTES);
+    let count = chunks.len();
+    for (done, chunk) in (1..).zip(chunks) {
+        let buffer = client.create(Bytes::from_bytes_vec(chunk.to_vec()));
+        let x = TensorHandle::new_contiguous([chunk.len() / dtype.size()], buffer, dtype);
+        stream.push(client, &x)?;
+        // That call may have compiled, so a second one is timed. Waiting also bounds the memory.
+        block_on(client.sync())?;
+        let start = Instant::now();
+        all.partial(client, &x)?;
+        block_on(client.sync())?;
+        reading += start.elapsed();
+        if count > 1 {
+            let progress =
+                if done < count { format!("chunk {done} of {count}") } else { String::new() };
+            eprint!("\r{progress:<30}\r");
+        }
+    }
+    let (mean, std, min, (max, at), nans) = stream.finish(client)?;
+    let (mean, rate) = (show(client, &mean)?, bytes.len() as f64 / reading.as_secs_f64() / 1e9);
 
     let mut rest: usize = show(client, &at)?.parse()?;
     let mut position = vec![0; shape.len()];

@@ -36,6 +36,7 @@ impl Options {
 
 pub(crate) type Tensors = SmallVec<[TensorHandle; 2]>;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub client: &'a Client,
     pub op: &'a dyn AnyOp,
@@ -142,7 +143,7 @@ impl<'a> Call<'a> {
 }
 
 /// The buffers of a plan. With no outputs, they are allocated.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Buffers {
     pub inputs: SmallVec<[Handle; 2]>,
     pub outputs: SmallVec<[Handle; 2]>,

@@ -15,10 +15,14 @@
 //! ```
 //!
 //! Start at [`reduce`]; the ops are in [`ops`]. Each back end is a feature: `cpu`, `wgpu`,
-//! `vulkan`, `metal`, `cuda` and `hip`.
+//! `vulkan`, `metal`, `cuda` and `hip`. So are `ndarray` and `autotune`.
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "ndarray")]
+mod array;
+#[cfg(feature = "autotune")]
+mod autotune;
 #[cfg(feature = "cpu")]
 mod cpu_access;
 mod hardware;
@@ -33,6 +37,8 @@ mod shortlist;
 mod stream;
 mod tensor;
 
+#[cfg(feature = "ndarray")]
+pub use array::{download_array, upload_array};
 pub use cubecl;
 pub use cubefold_reduce::engine::Reader;
 pub use cubefold_reduce::plan::{Family, Hardware, Merge, Plan, Processor, Sharing, Strategy};
@@ -40,6 +46,7 @@ pub use cubefold_reduce::{Error, Operand, Result, adapt, dtype, op, ops};
 pub use cubefold_tile::{Bounds, DrainPlan, Planes};
 pub use hardware::hardware;
 pub use host::{download, upload};
+#[doc(hidden)]
 pub use kernel::PassKernel;
 pub use laws::check_laws;
 pub use partial::Partial;
@@ -57,4 +64,6 @@ pub mod prelude {
     pub use crate::op::Op;
     pub use crate::ops::*;
     pub use crate::{Error, Segments, download, dtype, reduce, upload};
+    #[cfg(feature = "ndarray")]
+    pub use crate::{download_array, upload_array};
 }

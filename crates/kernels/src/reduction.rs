@@ -117,6 +117,16 @@ impl<F: Reducer> Reduction<F> {
         self
     }
 
+    /// Forces the strategy that is fastest on `inputs`, for use on inputs of that shape.
+    ///
+    /// The candidates are timed once for each op and class of shape, so the bits of a result can
+    /// differ from one process to the next.
+    #[cfg(feature = "autotune")]
+    pub fn autotune(self, client: &Client, inputs: impl Inputs) -> Result<Self> {
+        let fastest = crate::autotune::fastest(self.call(client, inputs.tensors()))?;
+        Ok(self.strategy(fastest))
+    }
+
     /// Plans for `hardware` in place of what the client reports.
     ///
     /// # Safety

@@ -12,9 +12,9 @@ use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
 use cubefold_benches::{compare, tune};
 use cubefold_testkit::conform::{self, Tally};
-use cubefold_testkit::huge;
 use cubefold_testkit::lane::{Lane, LaneOptions};
 use cubefold_testkit::trials::{self, Topic};
+use cubefold_testkit::{endurance, huge};
 
 #[derive(Parser)]
 struct Cli {
@@ -48,6 +48,10 @@ enum Command {
     },
     /// Checks a tensor of more than 2^32 elements.
     Huge,
+    /// Checks that a million calls leak no memory.
+    Leaks,
+    /// Prints a hash of some results, to compare between processes.
+    Digest,
     /// Times a suite beside its peers.
     Bench(compare::Options),
     /// Times a suite under forced strategies.
@@ -97,6 +101,8 @@ fn perform(Cli { lane: options, command }: Cli) -> Result<ExitCode> {
             anyhow::ensure!(huge::check(&lane()?)?, "this device cannot hold the tensor");
             println!("sums and positions past 2^32 elements are right");
         }
+        Command::Leaks => endurance::leaks(&lane()?)?,
+        Command::Digest => println!("{:016x}", endurance::digest(&lane()?)?),
         Command::Bench(bench) => {
             compare::run(&lane()?, &format!("{:?}", options.backend).to_lowercase(), &bench)?
         }

@@ -6,8 +6,6 @@
 //! - [`adapt`] makes ops of other ops.
 //! - [`plan`] turns a problem and a description of a device into passes.
 //! - [`engine`] is the `#[cube]` code that carries out a pass of a fold.
-//! - [`select`] is the same for top-k, the k-th value and the median.
-//! - [`program`] is either of the two, as a launch sees it.
 
 pub mod adapt;
 pub mod dtype;
@@ -17,7 +15,9 @@ mod math;
 pub mod op;
 pub mod ops;
 pub mod plan;
+#[doc(hidden)]
 pub mod program;
+#[doc(hidden)]
 pub mod select;
 
 pub use error::{Error, Operand, Result};

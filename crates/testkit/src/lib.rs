@@ -6,6 +6,7 @@ pub mod codegen;
 pub mod conform;
 pub mod coverage;
 pub mod described;
+pub mod endurance;
 pub mod huge;
 pub mod lane;
 pub mod number;
@@ -16,6 +17,12 @@ pub mod tensor;
 pub mod trial;
 pub mod trials;
 
+/// The manual's examples run as doc tests.
 #[cfg(all(doctest, feature = "cpu"))]
 #[doc = include_str!("../../../README.md")]
-struct Readme;
+#[doc = include_str!("../../../docs/semantics.md")]
+#[doc = include_str!("../../../docs/selection.md")]
+#[doc = include_str!("../../../docs/segments.md")]
+#[doc = include_str!("../../../docs/streaming.md")]
+#[doc = include_str!("../../../docs/extending.md")]
+struct Manual;

@@ -271,7 +271,10 @@ pub fn every_path(
         }
     }
     for op in ["mean", "min_with_index"] {
-        trials.push(Trial::dense(op, F32, &[203, 3], &[1]));
+        trials.push(Trial::dense(op, F32, &[67, 4099], &[1]));
+        trials.push(Trial::dense(op, F32, &[2, 700, 5, 7], &[1, 3]));
+        trials.push(Trial::dense(op, F32, &[3001, 99], &[0]));
+        trials.push(Trial::dense(op, F32, &[11_003, 3], &[1]));
         trials.push(Trial::dense(op, F32, &[2, 70_001, 3], &[1]));
         trials.push(Trial {
             strategy: Forced { bounds: Some(Bounds::Unchecked), ..base },

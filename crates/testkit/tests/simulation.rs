@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use cubecl::prelude::KernelMetadata;
 use cubefold_kernels::dtype::{F32, U8};
 use cubefold_kernels::{Hardware, Processor};
 use cubefold_reduce::program::{Folding, Program};
@@ -9,7 +10,7 @@ use cubefold_testkit::case::Case;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::simulate::{Traffic, check_limits, simulate};
 use cubefold_testkit::trial::{Planned, Trial};
-use cubefold_testkit::{ops, trials};
+use cubefold_testkit::{codegen, ops, trials};
 
 fn walk(hardware: &Hardware, planned: &Planned) -> anyhow::Result<Traffic> {
     let Planned { request, input, init, plan } = planned;
@@ -165,5 +166,38 @@ fn dense_cases_touch_few_more_sectors_than_they_need() {
             case.id,
             planned.plan
         );
+    }
+}
+
+#[test]
+fn a_thousand_shapes_share_a_few_kernels() {
+    let mut rolls = 0;
+    let mut roll = |end: usize| {
+        rolls += 1;
+        cubefold_testkit::case::hash(rolls, 4) as usize % end
+    };
+    let hardware = Hardware {
+        processor: Processor::Cpu { cores: 2, vector_bytes: 64 },
+        ..Described::Cpu64.hardware()
+    };
+    for (op, segmented) in
+        [("sum", false), ("argmax", false), ("var", false), ("max", true), ("median", false)]
+    {
+        let mut kernels = std::collections::HashSet::new();
+        for _ in 0..1000 {
+            let rank = 1 + roll(4);
+            let shape: Vec<_> =
+                (0..rank).map(|_| 2f64.powf(roll(2400 / rank) as f64 / 100.0) as usize).collect();
+            let first = roll(rank);
+            let axes = (0..rank)
+                .filter(|&axis| axis == first || !segmented && op != "median" && roll(4) == 0)
+                .map(|axis| axis as isize);
+            let mut trial = Trial::dense(op, F32, &shape, &axes.collect::<Vec<_>>());
+            trial.offsets =
+                segmented.then(|| vec![0, roll(shape[first]) as i64, shape[first] as i64]);
+            let passes = trial.plan(&hardware).unwrap().plan.passes;
+            kernels.extend(passes.iter().map(|pass| codegen::kernel(pass, &hardware).id()));
+        }
+        assert!(kernels.len() <= 40, "`{op}` needs {} kernels", kernels.len());
     }
 }

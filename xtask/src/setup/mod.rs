@@ -24,6 +24,10 @@ pub fn vulkan() -> Result<()> {
     }
 }
 
+pub fn valgrind() -> Result<()> {
+    if exists("valgrind") { Ok(()) } else { apt::ensure(&["valgrind"]) }
+}
+
 /// Whether `program` is on the path.
 fn exists(program: &str) -> bool {
     std::process::Command::new(program).arg("--version").output().is_ok()

@@ -155,7 +155,7 @@ impl Sweep {
             along: to.offsets(&self.along, adjacent),
             rows: to.number(self.rows, false),
             len: to.number(self.len, false),
-            k: to.number(self.k, matches!(recipe.step, Step::Insert(_))),
+            k: to.number(self.k, false),
             first_index: to.number(self.first_index, false),
             chunk_bits: to.number(self.chunk_bits, false),
             tail: to.number(self.tail, false),

@@ -27,6 +27,20 @@ pub(crate) struct PortFeed {
 }
 
 #[cube]
+impl PortFeed {
+    /// The elements that can be loaded from `at`, where an axis of `len` starts. With adjacent
+    /// lanes, that is all up to the end of the buffers.
+    pub fn room(&self, at: &Offsets, len: usize) -> usize {
+        let mut room = usize::max_value();
+        #[unroll]
+        for port in 0..self.ports.len() {
+            room = min(room, self.ports.index(port).room(at, &self.lanes, len));
+        }
+        room
+    }
+}
+
+#[cube]
 impl Feed for PortFeed {
     fn tile(&self, at: &Offsets, step: &Offsets, #[comptime] reading: Reading) -> Sequence<State> {
         let size!(N) = reading.width;

@@ -137,6 +137,17 @@ impl Port {
         self.read_view::<N>(&self.view(at, lanes, window), bounds)
     }
 
+    /// The elements that can be loaded from `at`, where an axis of `len` starts.
+    pub(crate) fn room(&self, at: &Offsets, lanes: &Offsets, len: usize) -> usize {
+        let view = self.view(at, lanes, Window::leading(len));
+        let stride = int::as_constant::<usize>(view.stride).comptime();
+        if comptime!(stride == Some(1)) {
+            int::excess::<usize>(self.scalars.len(), view.offset)
+        } else {
+            len
+        }
+    }
+
     /// The element at `offset`, as a `T`.
     pub(crate) fn number<T: Numeric>(&self, offset: usize) -> T {
         set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));

@@ -32,11 +32,12 @@ pub(super) fn fold_strip(
             let (own, _) = boundaries.narrow(walk, task, row);
             merger.set(row, &fold_cell::<PortFeed>(feed, walk, &own, table, reading));
         }
-        for row in task.cells..width {
-            merger.set(row, &State::identity(table.combiner, width));
-        }
     } else {
-        let mut left = fold_brief(&mut merger, feed, walk, task, &ranges, blueprint);
+        let room = feed.room(&task.origin, walk.count);
+        let mut left = ((1u64 << task.cells as u64) - 1) as u32;
+        if room >= comptime!(reading.brief * width) {
+            left &= fold_brief(&mut merger, feed, walk, task, &ranges, room, blueprint);
+        }
         while left != 0 {
             let row = left.trailing_zeros() as usize;
             let (own, _) = boundaries.narrow(walk, task, row);
@@ -44,10 +45,15 @@ pub(super) fn fold_strip(
             left &= left - 1;
         }
     }
+    for row in task.cells..width {
+        merger.set(row, &State::identity(table.combiner, width));
+    }
     (merger.merge(), ranges.part(1usize, 1usize))
 }
 
 /// Folds the segments that a few vectors cover, with no branch, and gives a bit for each other one.
+///
+/// `room` elements can be loaded from the start of the axis.
 #[cube]
 fn fold_brief(
     merger: &mut LaneMerger,
@@ -55,6 +61,7 @@ fn fold_brief(
     walk: &Walk,
     task: &Task,
     ranges: &State,
+    room: usize,
     #[comptime] blueprint: Blueprint,
 ) -> u32 {
     let table = blueprint.table;
@@ -63,10 +70,10 @@ fn fold_brief(
     set_width(reading.width);
     let (starts, lens) = (ranges.get::<Index, Width>(0usize), ranges.get::<Index, Width>(1usize));
     let zero = Indices::new(Index::from_int(0));
-    // The planner has made sure that the axis is at least that long.
+
     let brief = lens
         .less_equal(&Indices::cast_from(reach))
-        .vec_and(starts.less_equal(&Indices::cast_from(walk.count - reach)));
+        .vec_and(starts.less_equal(&Indices::cast_from(min(room - reach, walk.count))));
     let (starts, lens) = (select_many(brief, starts, zero), select_many(brief, lens, zero));
     let positions = lane_positions(walk);
     let (starts, lens) = (spread(starts), spread(lens));
@@ -76,8 +83,8 @@ fn fold_brief(
         lanes: feed.lanes.clone(),
         ahead: feed.ahead.times(0usize),
     };
-    // An idle task may start past the last segment, but that moves no input.
-    for row in 0..reading.width {
+
+    for row in 0..task.cells {
         let start = usize::cast_from(starts[row]);
         let mut state = State::identity(table.combiner, reading.width);
         #[unroll]
@@ -95,9 +102,7 @@ fn fold_brief(
         }
         merger.set(row, &state);
     }
-    let lane = lanes::numbered::<u32, Width>();
-    let present = lane.less_than(&Vector::cast_from(task.cells));
-    let bits = select_many(present, Vector::new(1u32) << lane, Vector::new(0u32));
+    let bits = Vector::new(1u32) << lanes::numbered::<u32, Width>();
     monoid::fold_lanes::<u32, Width>(Monoid::Sum, select_many(brief, Vector::new(0u32), bits))
 }
 

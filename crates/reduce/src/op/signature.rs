@@ -232,6 +232,16 @@ impl Signature {
             .collect()
     }
 
+    /// Its name, or the names of the ops that it is made of.
+    pub fn full_name(&self) -> String {
+        let members: Vec<_> = self.members.iter().map(Self::full_name).collect();
+        if members.len() > 1 {
+            format!("({})", members.join(", "))
+        } else {
+            members.into_iter().next().unwrap_or(self.name.into())
+        }
+    }
+
     /// The type that parameters reach the kernel in: `f64` if any part of the op computes in it.
     pub fn param_type(&self) -> ElemType {
         if self.accumulators().any(|dtype| dtype == F64) { F64 } else { F32 }

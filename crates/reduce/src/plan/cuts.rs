@@ -3,10 +3,10 @@
 use super::geometry::Geometry;
 use super::lanes::Lanes;
 use super::passes::Stage;
-use super::strategy::require;
+
 use super::team::{Crew, resident_units};
 use super::tuning::{self, cpu, gpu};
-use crate::Result;
+
 use crate::engine::{Arrangement, Cuts, Ragged, Reader};
 
 /// The cuts of a pass, and what its kernel must know of them.
@@ -17,13 +17,7 @@ pub(super) struct Cutting {
     pub run: Option<usize>,
 }
 
-pub(super) fn choose(
-    stage: &Stage,
-    geometry: &Geometry,
-    lanes: &Lanes,
-    crew: &Crew,
-) -> Result<Cutting> {
-    require(stage.strategy.split != Some(0), "a cell has at least one part")?;
+pub(super) fn choose(stage: &Stage, geometry: &Geometry, lanes: &Lanes, crew: &Crew) -> Cutting {
     let (strip, block_len, blocks) = blocks(stage, geometry, lanes, crew);
     let teams = blocks * geometry.batches();
 
@@ -33,7 +27,14 @@ pub(super) fn choose(
     let depth = Depth::of(stage);
     let least_span_parts = span.div_ceil(depth.tiles.saturating_mul(tile_len)).max(1);
     let tiles = span.div_ceil(least_span_parts).div_ceil(tile_len);
-    let least_line_parts = lines.div_ceil(depth.lines(tiles).saturating_mul(crew.line_ways));
+    // Short rows share cache lines with the next cell's, which must come to them while they are hot.
+    let shares_lines = stage.hardware.is_cpu()
+        && !stage.invariant
+        && lanes.reader == Reader::Parallel
+        && geometry.cells() > 1
+        && span * stage.element_bytes <= cpu::SHARED_ROW_BYTES;
+    let most_lines = depth.lines(tiles).min(if shares_lines { cpu::HOT_LINES } else { usize::MAX });
+    let least_line_parts = lines.div_ceil(most_lines.saturating_mul(crew.line_ways));
 
     let least = least_span_parts * least_line_parts;
     let wanted = match stage.strategy.split {
@@ -72,9 +73,11 @@ pub(super) fn choose(
         tasks_per_team: 1,
     };
     // One short run needs no second accumulator.
-    let one_run =
-        lines == 1 && lanes.reader == Reader::Perpendicular && span_part_len <= 2 * tile_len;
-    Ok(Cutting { cuts, strip, run: depth.run.filter(|_| !one_run) })
+    let one_run = lines == 1
+        && lanes.reader == Reader::Perpendicular
+        && span_part_len <= 2 * tile_len
+        && (stage.is_large(geometry) || lanes.arrangement == Arrangement::Packed);
+    Cutting { cuts, strip, run: depth.run.filter(|_| !one_run) }
 }
 
 /// The cuts of a segmented pass, which leave each cell whole, and the most entries in a cell.

@@ -6,7 +6,7 @@ use cubefold_tile::{CellRead, DrainPlan};
 
 use super::{Pass, Plan};
 use crate::engine::{Arrangement, Axis, POSITION};
-use crate::op::Signature;
+
 use crate::program::{Folding, Program};
 use crate::select::{Recipe, Sweep};
 
@@ -17,23 +17,13 @@ impl Display for Plan {
         write!(
             f,
             "{}: state [{}], {scratch} bytes of scratch",
-            name(&self.signature),
+            self.signature.full_name(),
             slots.join(", ")
         )?;
         for (number, pass) in (1..).zip(&self.passes) {
             write!(f, "\npass {number}: {pass}")?;
         }
         Ok(())
-    }
-}
-
-/// The op, or the ops that it is made of.
-fn name(signature: &Signature) -> String {
-    let members: Vec<_> = signature.members.iter().map(name).collect();
-    if members.len() > 1 {
-        format!("({})", members.join(", "))
-    } else {
-        members.into_iter().next().unwrap_or(signature.name.into())
     }
 }
 

@@ -16,6 +16,11 @@ pub(super) struct PerOperand {
 }
 
 impl PerOperand {
+    /// The numbers of a pass that reads states.
+    pub fn reading(input: usize, outputs: [usize; MAX_OUTPUTS]) -> Self {
+        Self { inputs: [input, 0, 0, 0], outputs, ..Self::default() }
+    }
+
     pub fn times(self, factor: usize) -> Self {
         Self {
             position: self.position.saturating_mul(factor),
@@ -112,6 +117,23 @@ impl Geometry {
             Dims::from_elem(Dim { len: 0, ..Dim::single() }, 1),
             0,
         )
+    }
+
+    /// Points the cells at dense states, `per_cell` for each and `step` apart along the cell axis.
+    ///
+    /// Gives the origin and the kept axes that lead on from there to the outputs, and the number of
+    /// states.
+    pub fn divert(&mut self, step: usize, per_cell: usize) -> (PerOperand, Dims, usize) {
+        let mut states = 1;
+        let kept = self.kept.iter_mut().enumerate().map(|(at, dim)| {
+            let stride = if at == 0 { step } else { states };
+            states *= dim.len * if at == 0 { per_cell } else { 1 };
+            let outputs = std::mem::take(&mut dim.strides.outputs);
+            dim.strides.outputs[0] = stride;
+            Dim { len: dim.len, strides: PerOperand::reading(stride, outputs) }
+        });
+        let kept = kept.collect();
+        (PerOperand::reading(0, std::mem::take(&mut self.origin.outputs)), kept, states)
     }
 
     /// The stride of `dim` in the lead input.

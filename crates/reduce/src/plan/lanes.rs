@@ -44,7 +44,10 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         prefetches: stage.hardware.is_cpu(),
         flat: Flattening::default(),
     };
-    if is_packable(stage, geometry, width) {
+    // Few kernels serve all small inputs, where compiling another costs more than it ever saves.
+
+    let tuned = stage.is_large(geometry);
+    if stage.repays_reshaping(geometry) && is_packable(stage, geometry, width) {
         let tile = geometry.span().len;
         return Ok(Lanes {
             arrangement: Arrangement::Packed,
@@ -59,10 +62,10 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         // A row that fills no tile would be nearly all edges.
         let width = usable_width(stage, geometry, &span, width, tile * width);
         let mut lanes = plain(reader, width);
-        if is_light(stage) && span.len * stage.element_bytes >= 2 * cpu::STREAM_BYTES {
+        if tuned && is_light(stage) && span.len * stage.element_bytes >= 2 * cpu::STREAM_BYTES {
             lanes.tile = cpu::LONG_ROW_TILE;
         }
-        if needs_peeling(stage, geometry, &lanes) {
+        if tuned && needs_peeling(stage, geometry, &lanes) {
             lanes.arrangement = Arrangement::Peeled;
         }
         return Ok(lanes);
@@ -81,6 +84,9 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         },
         None => plain(reader, usable_width(stage, geometry, geometry.cell_axis(), width, width)),
     };
+    if !tuned {
+        return Ok(lanes);
+    }
     lanes.streams = has_streams(stage, geometry);
     let wide = geometry.cell_axis().len * stage.element_bytes >= cpu::STREAM_BYTES;
     if lanes.streams && is_light(stage) {
@@ -222,7 +228,7 @@ fn rows_to_join(stage: &Stage, geometry: &Geometry, cells: &Dim, width: usize) -
     };
     let rows = to_align * (wanted / (to_align * cells.len)).max(1).next_power_of_two();
     // Joining adds a pass, whose input must be small beside this one's.
-    let long = span.len >= rows * stage.least_part_len();
+    let long = span.len >= rows * stage.least_part_len() && stage.repays_reshaping(geometry);
     let allowed = stage.may_rearrange() && stage.strategy.merge == Merge::Scratch && width > 1;
     (allowed && helps && long && (0..stage.inputs).all(dense)).then_some(rows)
 }

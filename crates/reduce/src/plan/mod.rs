@@ -103,6 +103,7 @@ impl Plan {
 pub fn plan(problem: &Problem, hardware: &Hardware, strategy: &Strategy) -> Result<Plan> {
     let mut shape = problem.shape()?;
     let (signature, method, index, dtypes) = types::resolve(problem, &shape, hardware)?;
+    strategy::require(strategy.split != Some(0), "a cell has at least one part")?;
     let op = signature.name;
     let unsupported = |what| Err(Error::Unsupported { op, what });
     match (method, problem.segments) {

@@ -146,16 +146,24 @@ impl Draft {
         };
         let mut part_strides = PerOperand::default();
         part_strides.outputs[0] = to.part_stride;
+        // One cell has any stride, so it may as well share the kernel of adjacent cells.
+        let mut cells = *geometry.cell_axis();
+        if cells.len == 1 && hardware.is_cpu() {
+            cells.strides.outputs.fill(1);
+        }
         let level = &stage.level;
         let walk = Walk {
             origin: offsets(&geometry.origin),
-            cells: axis(geometry.cell_axis()),
+            cells: axis(&cells),
             batches: padded(&geometry.kept[1..], 1),
             span: axis(geometry.span()),
             lines: padded(&geometry.reduced[1..], 0),
             part_strides: offsets(&part_strides),
             ahead: offsets(&if lanes.prefetches {
-                prefetch::distance(self, stage)
+                PerOperand {
+                    inputs: prefetch::distance(self, stage).inputs,
+                    ..PerOperand::default()
+                }
             } else {
                 PerOperand::default()
             }),
@@ -167,7 +175,11 @@ impl Draft {
                 stride: level.offset_stride,
                 level_bits: level.bits,
                 piece_bits: level.piece_bits,
-                result_strides: offsets(&level.result_strides),
+                result_strides: offsets(&if stage.ragged == Some(Ragged::Long) {
+                    level.result_strides
+                } else {
+                    PerOperand::default()
+                }),
                 turn_bits: turn_bits as usize,
             },
             count: stage.count,
@@ -188,12 +200,13 @@ impl Draft {
     fn brief_vectors(&self, stage: &Stage) -> usize {
         let (width, typical) = (self.lanes.width, self.geometry.span().len);
         let light = stage.table.combiner.monoid().is_some();
-        let vectors = (if light { 5 * typical / 2 } else { 3 * typical / 2 }).div_ceil(width);
+        let reach = if light { (2 * typical).max(2 * width) } else { 3 * typical / 2 };
+        let vectors = reach.div_ceil(width).next_power_of_two();
         let applies = stage.ragged == Some(Ragged::Short)
             && self.lanes.reader == Reader::Parallel
             && (2..=32).contains(&self.cutting.strip)
             && vectors <= cpu::BRIEF_VECTORS
-            && vectors * width <= stage.count;
+            && stage.strategy.bounds != Some(Bounds::Branch);
         if applies { vectors } else { 0 }
     }
 

@@ -99,6 +99,26 @@ impl<'a> Stage<'a> {
         tuning::PART_TO_STATE_BYTES * self.signature.state_bytes() / self.element_bytes
     }
 
+    /// The bytes that a pass over `geometry` reads.
+    pub fn bytes(&self, geometry: &Geometry) -> usize {
+        let count =
+            if self.ragged.is_some() && self.table.lifts { self.count } else { geometry.count() };
+        (geometry.cells().saturating_mul(count.max(1))).saturating_mul(self.element_bytes)
+    }
+
+    /// Whether the pattern of its loads can matter. Invariance must not ask, as a batch is larger.
+    pub fn is_large(&self, geometry: &Geometry) -> bool {
+        !self.hardware.is_cpu()
+            || self.invariant
+            || self.ragged == Some(Ragged::Pieces)
+            || self.bytes(geometry) >= 2 * tuning::cpu::BYTES_PER_CORE
+    }
+
+    /// Whether packing or joining rows saves more than a launch takes.
+    pub fn repays_reshaping(&self, geometry: &Geometry) -> bool {
+        !self.hardware.is_cpu() || self.bytes(geometry) >= tuning::cpu::RESHAPED_BYTES
+    }
+
     /// Whether rows may be packed, joined or read as streams, which ties them to each other.
     pub fn may_rearrange(&self) -> bool {
         self.table.lifts && self.ragged.is_none() && !self.invariant
@@ -107,7 +127,7 @@ impl<'a> Stage<'a> {
     pub fn draft(&self, mut geometry: Geometry) -> Result<Draft> {
         let lanes = lanes::choose(self, &mut geometry)?;
         let crew = team::choose(self, &geometry, &lanes)?;
-        let cutting = cuts::choose(self, &geometry, &lanes, &crew)?;
+        let cutting = cuts::choose(self, &geometry, &lanes, &crew);
         Ok(Draft { geometry, lanes, crew, cutting })
     }
 
@@ -133,6 +153,9 @@ pub(super) fn fill(
     mut results: Destination,
 ) -> Result<()> {
     let Stage { hardware, signature, strategy, .. } = stage;
+    if defers_span(&stage, &geometry) {
+        return fill_columns_first(plan, stage, geometry, results);
+    }
     let output = results.side[0].1;
     let mut draft = stage.draft(geometry.clone())?;
 
@@ -189,6 +212,39 @@ pub(super) fn fill(
     Ok(())
 }
 
+/// Whether each cell is a short row in each of many lines, as a channel of small images is.
+fn defers_span(stage: &Stage, geometry: &Geometry) -> bool {
+    let (span, cells) = (geometry.span(), geometry.cell_axis());
+    let dense =
+        |input: usize| span.strides.inputs[input] == 1 && cells.strides.inputs[input] == span.len;
+    stage.may_rearrange()
+        && stage.strategy == Strategy::default()
+        && !stage.signature.needs_positions
+        && span.len < tuning::DEFERRED_SPAN_LEN
+        && geometry.lines() >= stage.least_part_len().max(2)
+        && stage.repays_reshaping(geometry)
+        && (0..stage.inputs).all(dense)
+}
+
+/// Folds the lines as the columns that they make, and only then each short row of states.
+fn fill_columns_first(
+    plan: &mut Plan,
+    mut stage: Stage,
+    mut geometry: Geometry,
+    results: Destination,
+) -> Result<()> {
+    let span = geometry.reduced.remove(0);
+    let (origin, kept, states) = geometry.divert(span.len, span.len);
+    geometry.kept[0] = Dim { len: geometry.kept[0].len * span.len, strides: span.strides };
+    geometry.kept[0].strides.outputs[0] = 1;
+    let states = stage.scratch_states(plan, states)?;
+    let (side, pitch) = (states.side.clone(), states.pitch.unwrap_or(0));
+    fill(plan, stage.clone(), geometry, states)?;
+    stage.read_states(side, pitch);
+    let row = Dim { len: span.len, strides: PerOperand::reading(1, Default::default()) };
+    fill(plan, stage, Geometry::normalised(origin, kept, Dims::from_elem(row, 1), 0), results)
+}
+
 /// Sends the states of `draft` to new scratch buffers laid out as `[batch][part][cell]`, and gives
 /// the geometry that merges them.
 fn divert_to_scratch(
@@ -200,26 +256,11 @@ fn divert_to_scratch(
     let (row, parts) = (geometry.cell_axis().len, draft.cutting.cuts.parts);
     let cells =
         if draft.lanes.arrangement == Arrangement::Flat { draft.lanes.flat.period } else { row };
-    let reading = |stride, outputs| PerOperand {
-        inputs: [stride, 0, 0, 0],
-        outputs,
-        ..PerOperand::default()
-    };
-
-    let mut kept = Dims::new();
-    let mut stride = 1;
-    for (at, dim) in geometry.kept.iter_mut().enumerate() {
-        let outputs = std::mem::take(&mut dim.strides.outputs);
-        kept.push(Dim {
-            len: if at == 0 { cells } else { dim.len },
-            strides: reading(stride, outputs),
-        });
-        dim.strides.outputs[0] = stride;
-        stride *= if at == 0 { row * parts } else { dim.len };
-    }
-    let origin = reading(0, std::mem::take(&mut geometry.origin.outputs));
-    let reduced = Dim { len: row / cells * parts, strides: reading(cells, Default::default()) };
+    let (origin, mut kept, states) = geometry.divert(1, parts);
+    kept[0].len = cells;
+    let reduced =
+        Dim { len: row / cells * parts, strides: PerOperand::reading(cells, Default::default()) };
     let rest = Geometry::normalised(origin, kept, Dims::from_elem(reduced, 1), 0);
 
-    Ok((Destination { part_stride: row, ..stage.scratch_states(plan, stride)? }, rest))
+    Ok((Destination { part_stride: row, ..stage.scratch_states(plan, states)? }, rest))
 }

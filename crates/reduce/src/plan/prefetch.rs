@@ -22,7 +22,7 @@ pub(super) fn distance(draft: &Draft, stage: &Stage) -> PerOperand {
     match lanes.reader {
         Reader::Parallel => {
             let next = geometry.reduced.get(1).unwrap_or(cells);
-            let long = span.len > wanted || stage.ragged.is_some();
+            let long = span.len > wanted || stage.ragged.is_some() || next.len == 1;
             if long || geometry.stride(next) == span.len {
                 ahead(span, 1)
             } else {
@@ -36,7 +36,7 @@ pub(super) fn distance(draft: &Draft, stage: &Stage) -> PerOperand {
         Reader::Perpendicular => {
             let block = cutting.cuts.block_len.min(cells.len);
             if block * element_bytes >= cpu::STREAM_BYTES
-                || span.len < 4 * lanes.tile && geometry.stride(span) != block
+                || span.len < 4 * lanes.tile && geometry.stride(span) != block && cells.len > 1
             {
                 cells.strides.times(cpu::WIDE_PREFETCH_BYTES / element_bytes)
             } else {

@@ -6,6 +6,7 @@ use super::geometry::{Dim, Dims, Geometry, PerOperand};
 use super::pass::{Destination, Draft};
 use super::passes::Stage;
 use super::strategy::require;
+use super::tuning::cpu;
 use super::{Merge, Plan, Segmented, cuts, lanes, team};
 
 use crate::Result;
@@ -51,6 +52,11 @@ pub(super) fn fill(
     };
     let columns =
         (1..geometry.stride(geometry.span())).contains(&geometry.stride(geometry.cell_axis()));
+    // A very short axis cannot fill a CPU's vector with segments, but its rows can.
+    let columns = columns
+        || stage.hardware.is_cpu()
+            && axis_len <= cpu::GATHERED_LEN
+            && geometry.cell_axis().len >= cpu::GATHERED_LEN;
     let reader =
         strategy.reader.unwrap_or(if columns { Reader::Perpendicular } else { Reader::Parallel });
     let longest = extent.map_or(axis_len, |extent| extent.longest);
@@ -117,29 +123,14 @@ fn draft(stage: &Stage, geometry: &Geometry, mut cells: Dim, len: usize) -> Resu
 /// Lays out a state for each of `slots` in each cell. Gives the geometry and the slots that write
 /// them, the geometry that reads them, and their number.
 fn divert(geometry: &Geometry, mut slots: Dim, reader: Reader) -> (Geometry, Dim, Geometry, usize) {
-    let reading = |stride, outputs| PerOperand {
-        inputs: [stride, 0, 0, 0],
-        outputs,
-        ..PerOperand::default()
-    };
     let mut writing = geometry.clone();
-    let columns = if reader == Reader::Parallel { 1 } else { geometry.cell_axis().len };
-    slots.strides.outputs[0] = columns;
-    let mut kept = Dims::new();
-    let mut states = columns * slots.len;
-    for (at, dim) in writing.kept.iter_mut().enumerate() {
-        let mut stride = 1;
-        if at > 0 || reader == Reader::Parallel {
-            stride = states;
-            states *= dim.len;
-        }
-        kept.push(Dim {
-            len: dim.len,
-            strides: reading(stride, std::mem::take(&mut dim.strides.outputs)),
-        });
-        dim.strides.outputs[0] = stride;
-    }
-    let origin = reading(0, std::mem::take(&mut writing.origin.outputs));
-    let span = Dim { len: slots.len, strides: reading(columns, Default::default()) };
+    let (step, slot_stride) = match reader {
+        Reader::Parallel => (slots.len, 1),
+        Reader::Perpendicular => (1, geometry.cell_axis().len),
+    };
+    let (origin, kept, states) = writing.divert(step, slots.len);
+    slots.strides.outputs[0] = slot_stride;
+    let span =
+        Dim { len: slots.len, strides: PerOperand::reading(slot_stride, Default::default()) };
     (writing, slots, Geometry { origin, kept, reduced: Dims::from_elem(span, 1), lead: 0 }, states)
 }

@@ -120,11 +120,7 @@ impl States {
             let mut stage = Stage::new(hardware, &self.signature, self.table, self.index, count);
             stage.read_states(side(&self.signature, BufferId::Input), self.cells());
             stage.strategy.reader = Some(Reader::Perpendicular);
-            let strides = PerOperand {
-                inputs: [1, 0, 0, 0],
-                outputs: [1; MAX_OUTPUTS],
-                ..PerOperand::default()
-            };
+            let strides = PerOperand::reading(1, [1; MAX_OUTPUTS]);
             let cells = Dims::from_elem(Dim { len: self.cells(), strides }, 1);
             let geometry = Geometry::normalised(PerOperand::default(), cells, Dims::new(), 0);
             passes::fill(&mut plan, stage, geometry, to)?;

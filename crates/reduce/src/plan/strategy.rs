@@ -81,6 +81,31 @@ pub struct Strategy {
     pub wide_addresses: bool,
 }
 
+impl Strategy {
+    /// The default, and then each parameter varied alone, with a name for each. Any one problem
+    /// refuses some of them.
+    pub fn candidates() -> Vec<(String, Self)> {
+        let mut all = vec![("default".to_string(), Self::default())];
+        macro_rules! vary {
+            ($($field:ident: $values:expr),*) => {$(
+                all.extend($values.map(|value| {
+                    (format!("{}={value:?}", stringify!($field)), Self { $field: Some(value), ..Self::default() })
+                }));
+            )*};
+        }
+        vary!(
+            reader: [Reader::Parallel, Reader::Perpendicular],
+            tile: [2, 4, 8, 16],
+            units: [1, 128, 512, 1024],
+            sharing: [1, 2, 8, 32, 64, 256].map(Sharing::Group),
+            split: [1, 4, 16, 64, 256, 1024, 4096],
+            family: [Family::Insertion, Family::Bisection, Family::Radix],
+            chunk: [1, 16, 32, 64, 256]
+        );
+        all
+    }
+}
+
 pub(super) fn require(condition: bool, reason: &'static str) -> crate::Result<()> {
     if condition { Ok(()) } else { Err(crate::Error::Strategy { reason }) }
 }

@@ -21,15 +21,19 @@ pub(super) struct Crew {
 
 pub(super) fn choose(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> Result<Crew> {
     match stage.hardware.cores() {
-        Some(cores) => on_cpu(stage, geometry, cores),
+        Some(cores) => on_cpu(stage, geometry, lanes, cores),
         None => on_gpu(stage, geometry, lanes),
     }
 }
 
 /// The units that keep a GPU busy.
 pub(super) fn resident_units(processor: Processor) -> usize {
+    multiprocessors(processor) * gpu::UNITS_PER_MULTIPROCESSOR
+}
+
+fn multiprocessors(processor: Processor) -> usize {
     let Processor::Gpu { multiprocessors } = processor else { return 0 };
-    multiprocessors.unwrap_or(gpu::MULTIPROCESSORS) * gpu::UNITS_PER_MULTIPROCESSOR
+    multiprocessors.unwrap_or(gpu::MULTIPROCESSORS)
 }
 
 fn floor_power_of_two(n: usize) -> usize {
@@ -51,7 +55,7 @@ pub(super) fn cpu_units(
     Ok(units)
 }
 
-fn on_cpu(stage: &Stage, geometry: &Geometry, cores: usize) -> Result<Crew> {
+fn on_cpu(stage: &Stage, geometry: &Geometry, lanes: &Lanes, cores: usize) -> Result<Crew> {
     let strategy = &stage.strategy;
     require(
         strategy.sharing.is_none_or(|sharing| sharing == Sharing::Unit),
@@ -61,7 +65,17 @@ fn on_cpu(stage: &Stage, geometry: &Geometry, cores: usize) -> Result<Crew> {
         strategy.drain_plan.is_none_or(|plan| plan == DrainPlan::Direct),
         "a CPU has no planes to drain",
     )?;
-    let bytes = (geometry.cells() * geometry.count().max(1)).saturating_mul(stage.element_bytes);
+    let (cells, span) = (geometry.cell_axis().len, geometry.span().len);
+    let vectors = match lanes.reader {
+        Reader::Parallel => cells * (span.div_ceil(lanes.width) + cpu::ROW_COST as usize),
+        Reader::Perpendicular => cells.div_ceil(lanes.width) * (span + cpu::ROW_COST as usize),
+    };
+    let reshaped = matches!(lanes.arrangement, Arrangement::Packed | Arrangement::Flat);
+    let effort = if reshaped { 2 * cpu::BYTES_PER_CORE / cpu::RESHAPED_BYTES } else { 1 };
+    // A vector takes about as long however few of its lanes are in use.
+    let vector_bytes = effort * lanes.width * stage.element_bytes.max(4);
+    let bytes =
+        vectors.saturating_mul(geometry.batches() * geometry.lines()).saturating_mul(vector_bytes);
     let units = cpu_units(strategy, cores, bytes, usize::MAX)?;
     let layout =
         CubeLayout { units, team: Team::SOLO, planes: Planes::NONE, plan: DrainPlan::Direct };
@@ -129,6 +143,10 @@ fn on_gpu(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> Result<Crew> {
     let least = (size * layout.team.stride).max(planes.size).max(gpu::COLUMN_UNITS);
     if strategy.units.is_none() && teams * size <= least {
         layout.units = least.min(units);
+    } else if strategy.units.is_none() && teams * size < units * multiprocessors(hardware.processor)
+    {
+        // And one that would leave multiprocessors idle gets more cubes.
+        layout.units = least.max(units / 2).min(units);
     }
     let span_ways = match geometry.lines() {
         1 => size,

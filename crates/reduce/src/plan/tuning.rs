@@ -36,6 +36,11 @@ pub mod cpu {
     pub const STREAM_PREFETCH_BYTES: usize = 2 << 10;
     /// Less work than this for each thread does not repay waking it.
     pub const BYTES_PER_CORE: usize = 512 << 10;
+    /// A smaller input is neither packed nor joined.
+    pub const RESHAPED_BYTES: usize = 128 << 10;
+    /// Rows of up to this many bytes are folded this many lines at a time, which was 3x faster.
+    pub const SHARED_ROW_BYTES: usize = 128;
+    pub const HOT_LINES: usize = 256;
     /// With this many tasks for each thread, an uneven share costs little.
     pub const TASKS_PER_CORE: usize = 8;
     /// The longest rows that are transposed in registers. Past 12, a sum is faster row by row.
@@ -51,6 +56,8 @@ pub mod cpu {
     pub const BRIEF_VECTORS: usize = 4;
     /// Down the columns of short segments, pairs of rows read memory nearly in order.
     pub const BAG_TILE: usize = 2;
+    /// The segments of an axis up to this long are folded with a row in each lane.
+    pub const GATHERED_LEN: usize = 16;
     /// The stretches of tasks that each thread takes of a segmented pass.
     pub const RAGGED_TURNS: usize = 32;
     /// With batch invariance, the elements in a part: a few microseconds' work.
@@ -134,5 +141,7 @@ pub const INVARIANT_ROWS: usize = 64;
 
 /// A part has at least this many times the bytes of its state, which keeps scratch memory under 2%.
 pub const PART_TO_STATE_BYTES: usize = 64;
+/// A shorter row wastes lanes and cache lines, so where it can be it is reduced last.
+pub const DEFERRED_SPAN_LEN: usize = 100;
 /// The most launches of [`Merge::Ordered`](super::Merge).
 pub const ORDERED_LAUNCHES: usize = 1 << 12;

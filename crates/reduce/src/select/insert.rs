@@ -48,12 +48,14 @@ impl Best {
         self.entries.get::<u32, Width>(slot)
     }
 
-    /// The place of `slot` when the entries are in the order of the row.
-    fn place_in_row(&self, #[comptime] slot: usize) -> Entries {
+    /// The place of `slot` when the first `k` entries are in the order of the row.
+    fn place_in_row(&self, k: usize, #[comptime] slot: usize) -> Entries {
         let mut place = Entries::new(0u32);
         #[unroll]
         for other in 0..self.keys.slots() {
-            place += Entries::cast_from(self.entry(other).less_than(&self.entry(slot)));
+            let step = Entries::new(u32::cast_from(k > other));
+            place =
+                select_many(self.entry(other).less_than(&self.entry(slot)), place + step, place);
         }
         place
     }
@@ -76,17 +78,13 @@ fn transpose(bank: &mut Bank, #[comptime] lanes: usize) -> usize {
     comptime!(rounds * lanes).runtime()
 }
 
+/// Reads each row along its length. A CPU transposes blocks of them, to have a row in each lane.
 #[cube]
-pub(super) fn insert(rows: &Rows, task: usize, live: bool, #[comptime] slots: usize) {
+fn insert_along(best: &mut Best, rows: &Rows, first_row: usize) {
     let recipe = comptime!(rows.recipe);
     let lanes = recipe.lanes;
     let sweep = &rows.sweep;
-    let first_row = task * lanes;
-    set_width(lanes);
     let padding = Keys::new(least(recipe.order));
-    let mut best =
-        Best { keys: repeated(padding, slots), entries: repeated(Entries::new(0u32), slots) };
-
     let run = comptime!(if lanes == 1 { RUN } else { lanes });
     let runs = sweep.len.div_ceil(run);
     for turn in range_stepped(0usize, runs, int::opaque_one()) {
@@ -114,6 +112,33 @@ pub(super) fn insert(rows: &Rows, task: usize, live: bool, #[comptime] slots: us
             }
         }
     }
+}
+
+#[cube]
+pub(super) fn insert(rows: &Rows, task: usize, live: bool, #[comptime] slots: usize) {
+    let recipe = comptime!(rows.recipe);
+    let lanes = recipe.lanes;
+    let sweep = &rows.sweep;
+    // Rows that are loaded together must be adjacent, so they cannot run on past their axis.
+    let stretch = if recipe.across { sweep.axes.index(0usize).len } else { sweep.rows };
+    let blocks = stretch.div_ceil(lanes);
+    let skipped = if recipe.across { task % blocks * lanes } else { task * lanes };
+    let first_row = if recipe.across { task / blocks * stretch + skipped } else { skipped };
+    let present = min(stretch - skipped, lanes);
+    set_width(lanes);
+    let padding = Keys::new(least(recipe.order));
+    let mut best =
+        Best { keys: repeated(padding, slots), entries: repeated(Entries::new(0u32), slots) };
+
+    if recipe.across {
+        let line = rows.line(first_row);
+        for back in range_stepped(0usize, sweep.len, int::opaque_one()) {
+            let entry = sweep.len - 1 - back;
+            best.insert(rows.keys_across(&line, entry, present), entry);
+        }
+    } else {
+        insert_along(&mut best, rows, first_row);
+    }
 
     // Chunks must be listed in the order of the row, for ties among their elements.
     let lists_chunks = has(&rows.sinks, Role::Positions).comptime();
@@ -121,7 +146,11 @@ pub(super) fn insert(rows: &Rows, task: usize, live: bool, #[comptime] slots: us
     let mut places = Sequence::<Entries>::new();
     if recipe.only_last {
         let is_nan = best.keys.get::<Key, Width>(0usize).equal(&Keys::new(greatest(recipe.order)));
-        let last = best.entry(comptime!(slots - 1));
+        let mut last = best.entry(0usize);
+        #[unroll]
+        for slot in 1..slots {
+            last = select(sweep.k > slot, best.entry(slot), last);
+        }
         results.push(if recipe.order.nan_wins {
             select_many(is_nan, best.entry(0usize), last)
         } else {
@@ -133,20 +162,21 @@ pub(super) fn insert(rows: &Rows, task: usize, live: bool, #[comptime] slots: us
         for slot in 0..slots {
             results.push(best.entry(slot));
             places.push(if lists_chunks {
-                best.place_in_row(slot)
+                best.place_in_row(sweep.k, slot)
             } else {
                 Entries::new(comptime!(slot as u32))
             });
         }
     }
-    let count = select(live, min(sweep.rows - first_row, lanes), 0usize);
-    for lane in range_stepped(0usize, count, int::opaque_one()) {
+    for lane in range_stepped(0usize, select(live, present, 0usize), int::opaque_one()) {
         let line = rows.line(first_row + lane);
         #[unroll]
         for at in 0..results.len() {
-            set_width(lanes);
-            let place = lane_of::<u32, Width>(places[at], lane) as usize;
-            rows.emit_entry(&line, place, lane_of::<u32, Width>(results[at], lane) as usize);
+            if sweep.k > at {
+                set_width(lanes);
+                let place = lane_of::<u32, Width>(places[at], lane) as usize;
+                rows.emit_entry(&line, place, lane_of::<u32, Width>(results[at], lane) as usize);
+            }
         }
     }
 }

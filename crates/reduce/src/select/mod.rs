@@ -54,6 +54,8 @@ pub struct Recipe {
     pub only_last: bool,
     /// Whether the entries of a row are adjacent in memory.
     pub contiguous: bool,
+    /// Whether a load takes one entry from each of several adjacent rows.
+    pub across: bool,
     /// The entries in one load.
     pub width: usize,
     /// The lanes that a unit computes in: on a CPU the width, and on a GPU one.

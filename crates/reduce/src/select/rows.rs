@@ -8,6 +8,9 @@ use super::key::{key_of, least};
 use crate::engine::{Axis, Offsets, Port};
 use crate::op::{Acc, Key};
 
+/// How far across adjacent rows a CPU prefetches.
+const ROWS_AHEAD: usize = 64;
+
 /// What a port is for. The first four are also the operands of [`Sweep::origin`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -210,6 +213,19 @@ impl Rows {
             }
             keys
         }
+    }
+
+    /// The keys of `entry` in `count` adjacent rows from that of `line`, and anything after them.
+    pub fn keys_across(&self, line: &Line, entry: usize, count: usize) -> Vector<Key, Width> {
+        let recipe = comptime!(self.recipe);
+        let size!(N) = recipe.lanes;
+        let offset = self.offset(line, Role::Elements, entry);
+        let port = port(&self.sources, Role::Elements);
+        port.prefetch_at(offset + ROWS_AHEAD, recipe.lanes);
+        let view = MaskedView { offset, stride: 1usize, window: Window::leading(count) };
+        let elements = port.read_view::<N>(&view, Bounds::Mask);
+        set_width(recipe.lanes);
+        key_of::<Width>(elements.get::<Acc, Width>(0usize), recipe.order)
     }
 
     /// On a CPU, asks for the `len` entries from `first`.

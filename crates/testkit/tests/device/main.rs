@@ -4,8 +4,10 @@
 mod accuracy;
 mod api;
 mod fusion;
+mod hard_use;
 mod inline;
 mod invariance;
+mod optional;
 mod partial;
 mod plans;
 mod segments;

@@ -49,7 +49,7 @@ pub(super) fn largest_team(job: &Job) -> usize {
 fn insertion_pays(job: &Job, len: usize) -> bool {
     if job.hardware.is_cpu() {
         let lanes = job.lanes();
-        let per_entry = select::INSERTION_COST + job.k * select::SLOT_COST;
+        let per_entry = select::INSERTION_COST + job.slots() * select::SLOT_COST;
         let inserting = job.rows.next_multiple_of(lanes) * len * per_entry;
         inserting < job.rows * (len * select::BISECTION_COST + select::BISECTION_ROW_COST * lanes)
     } else {

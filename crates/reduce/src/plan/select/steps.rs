@@ -32,6 +32,11 @@ pub(super) struct Job<'a> {
 }
 
 impl Job<'_> {
+    /// The slots of an insertion. Few sizes keep the kernels few.
+    pub fn slots(&self) -> usize {
+        self.k.next_power_of_two().max(if self.order.nan_wins { 4 } else { 2 })
+    }
+
     /// The lanes that a unit computes in.
     pub fn lanes(&self) -> usize {
         self.hardware.cpu_lanes().map_or(1, |lanes| lanes.min(select::LEAST_CHUNK))
@@ -160,7 +165,7 @@ impl Steps<'_> {
         let launch =
             |step| Launch { only_last, ..self.launch(step, list.len * select::PICK_EFFORT) };
         let launch = match family {
-            Family::Insertion => launch(Step::Insert(job.k)),
+            Family::Insertion => launch(Step::Insert(job.slots())),
             Family::Bisection if job.hardware.is_cpu() => {
                 launch(Step::Bisect(select::CPU_HELD_KEYS / TILE))
             }
@@ -266,17 +271,28 @@ impl Steps<'_> {
             launch;
         let scans = !matches!(step, Step::Narrow | Step::Rank | Step::Merge);
         let contiguous = scans && list.along[Role::Elements as usize] == 1;
+        let (cells, strides) = list.axes[0];
+        let across = matches!(step, Step::Insert(_))
+            && lanes > 1
+            && !contiguous
+            && list.chunks.is_none()
+            && strides[Role::Elements as usize] == 1
+            && cells >= lanes / 2;
         let wide =
             (gpu::LOAD_BYTES / order.dtype.size()).min(hardware.max_width).min(select::GPU_WIDTH);
         let vectors = (!hardware.is_cpu() && contiguous && list.is_aligned(wide)).then_some(wide);
-        let tasks =
-            if let Step::Insert(_) = step { rows.div_ceil(lanes) } else { rows * tasks_per_row };
+        let tasks = match step {
+            Step::Insert(_) if across => rows / cells * cells.div_ceil(lanes),
+            Step::Insert(_) => rows.div_ceil(lanes),
+            _ => rows * tasks_per_row,
+        };
         let layout = self.layout(&launch, tasks)?;
         let recipe = Recipe {
             step,
             order,
             only_last,
             contiguous,
+            across,
             width: vectors.unwrap_or(lanes),
             lanes,
             layout,

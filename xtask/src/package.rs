@@ -1,0 +1,100 @@
+//! Packaging the three crates, and using them as a newcomer would.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::backend::Backend;
+use crate::cargo::{cargo, root, target};
+use crate::run;
+
+const CRATES: [&str; 3] = ["cubefold-tile", "cubefold-reduce", "cubefold-kernels"];
+const RUNTIMES: [&str; 4] = ["cubecl-cpu", "cubecl-cuda", "cubecl-hip", "cubecl-wgpu"];
+/// What the README's first example prints.
+const ANSWER: &str = "[5.0, 9.0] at [1, 0]";
+
+pub fn check() -> Result<()> {
+    run(cargo("package")
+        .args(["--no-verify", "--allow-dirty"])
+        .args(CRATES.iter().flat_map(|name| ["-p", name])))?;
+    let outside = tempfile::tempdir()?;
+    let unpacked =
+        |name: &str| outside.path().join(format!("{name}-{}", env!("CARGO_PKG_VERSION")));
+    for name in CRATES {
+        let archive = target().join(format!("package/{name}-{}.crate", env!("CARGO_PKG_VERSION")));
+        run(Command::new("tar").arg("-xmf").arg(archive).current_dir(&outside))?;
+        for file in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"] {
+            ensure!(unpacked(name).join(file).is_file(), "{name} is packaged without {file}");
+        }
+    }
+    // Until they are published, this stands in for the registry.
+    let patches =
+        CRATES[..2].iter().map(|name| format!("{name} = {{ path = {:?} }}\n", unpacked(name)));
+    let patches = format!("[patch.crates-io]\n{}", patches.collect::<String>());
+
+    for name in &CRATES[..2] {
+        let consumer = Consumer::new(outside.path(), &format!("only-{name}"), &patches)?;
+        run(consumer.cargo("add").arg("--path").arg(unpacked(name)))?;
+        run(&mut consumer.cargo("check"))?;
+
+        let tree = String::from_utf8(consumer.cargo("tree").output()?.stdout)?;
+        ensure!(tree.contains(name), "{name} is not a dependency");
+        ensure!(
+            !RUNTIMES.iter().any(|runtime| tree.contains(runtime)),
+            "{name} pulls in a runtime"
+        );
+    }
+
+    let readme = fs::read_to_string(root().join("README.md"))?;
+    let example = readme.split("```rust\n").nth(1).and_then(|rest| rest.split("```").next());
+    let example = example.context("the README has no example")?;
+    let packaged = unpacked(CRATES[2]).display().to_string();
+    let url = format!("file://{}", root().display());
+    for backend in [Backend::Cpu, Backend::Wgpu] {
+        backend.prepare()?;
+        for (source, location, patches) in [("path", &packaged, &*patches), ("git", &url, "")] {
+            let consumer =
+                Consumer::new(outside.path(), &format!("{}-{source}", backend.name()), patches)?;
+            fs::write(consumer.0.join("src/main.rs"), example)?;
+            run(consumer.cargo("add").args([
+                CRATES[2],
+                "--features",
+                backend.name(),
+                &format!("--{source}"),
+                location,
+            ]))?;
+            let output = backend
+                .configure(&mut consumer.cargo("run"))
+                .stderr(std::process::Stdio::inherit())
+                .output()?;
+            let printed = String::from_utf8_lossy(&output.stdout);
+            ensure!(
+                output.status.success() && printed.trim() == ANSWER,
+                "the example printed: {printed}"
+            );
+            println!("{} from {source}: {}", backend.name(), printed.trim());
+        }
+    }
+    Ok(())
+}
+
+/// A new project, with no lock file.
+struct Consumer(std::path::PathBuf);
+
+impl Consumer {
+    fn new(parent: &Path, name: &str, patches: &str) -> Result<Self> {
+        run(cargo("new").current_dir(parent).args(["--quiet", "--vcs", "none", name]))?;
+        let manifest = parent.join(name).join("Cargo.toml");
+        fs::write(&manifest, fs::read_to_string(&manifest)? + patches)?;
+        Ok(Self(parent.join(name)))
+    }
+
+    fn cargo(&self, subcommand: &str) -> Command {
+        let mut cargo = cargo(subcommand);
+        cargo.current_dir(&self.0).env("CARGO_TARGET_DIR", target().join("consumers"));
+        cargo.env("CARGO_PROFILE_DEV_DEBUG", "false");
+        cargo
+    }
+}
