@@ -103,6 +103,40 @@ fn composition(criterion: &mut Criterion) {
     });
 }
 
+/// What batch invariance costs, and how a stream's time grows.
+fn policies(criterion: &mut Criterion) {
+    let lane = Lane::from_env();
+    let client = &lane.client;
+    let mut group = criterion.benchmark_group("invariance");
+    for (shape, axis) in
+        [([1, 4096], 1), ([4096, 4096], 1), ([4096, 4095], 1), ([1 << 22, 4], 1), ([4096, 4096], 0)]
+    {
+        let mut workload = Workload::new(&lane, &case("sum", &shape, &[axis])).unwrap();
+        for invariant in [false, true] {
+            workload.request.batch_invariant = invariant;
+            workload.check().unwrap();
+            group.bench_function(format!("{shape:?} over {axis}, {invariant}"), |bencher| {
+                bencher.iter(|| complete(client, || workload.call()).unwrap())
+            });
+        }
+    }
+    group.finish();
+
+    let batch = vec![1.0f32; 256 * 4096];
+    let mut group = criterion.benchmark_group("stream");
+    for batches in [10, 100] {
+        let stream = || {
+            let mut stream = reduce(Var::sample()).axis(0).stream();
+            (0..batches)
+                .try_for_each(|_| stream.push(client, &upload(client, &batch, [256, 4096])?))?;
+            Ok(stream.finish(client).map(drop)?)
+        };
+        group.bench_function(format!("{batches} batches"), |bencher| {
+            bencher.iter(|| complete(client, stream).unwrap())
+        });
+    }
+}
+
 /// The planner alone, which needs no device.
 fn planning(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("planning");
@@ -122,6 +156,6 @@ criterion_group! {
     name = benches;
     // Short, so that benchmarks that are compared see a shared machine in the same state.
     config = Criterion::default().warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1)).sample_size(20);
-    targets = sum, composition, planning
+    targets = sum, composition, policies, planning
 }
 criterion_main!(benches);

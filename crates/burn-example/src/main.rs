@@ -14,7 +14,8 @@ struct Lent {
 impl Lent {
     fn new<const D: usize>(tensor: &Tensor<D>) -> Self {
         // Cloning either kind of tensor shares its buffer.
-        let source = tensor.clone().try_into_primitive::<CubeBackend>().expect("it is on a CubeCL device");
+        let source =
+            tensor.clone().try_into_primitive::<CubeBackend>().expect("it is on a CubeCL device");
         Self { handle: source.clone().into(), source }
     }
 
@@ -32,7 +33,8 @@ impl Lent {
 fn var_mean<const D: usize>(x: &Tensor<D>, axis: isize) -> Result<[Tensor<D>; 2], Error> {
     let x = Lent::new(x);
     let (variance, mean) = reduce(VarMean::sample()).axis(axis).run(x.client(), &x.handle)?;
-    Ok([variance, mean].map(|result| Tensor::from_primitive::<CubeBackend>(x.adopt(result, x.source.dtype))))
+    Ok([variance, mean]
+        .map(|result| Tensor::from_primitive::<CubeBackend>(x.adopt(result, x.source.dtype))))
 }
 
 fn top_k<const D: usize>(x: &Tensor<D>, k: usize) -> Result<(Tensor<D>, Tensor<D, Int>), Error> {

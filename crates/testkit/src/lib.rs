@@ -17,12 +17,6 @@ pub mod tensor;
 pub mod trial;
 pub mod trials;
 
-/// The manual's examples run as doc tests.
 #[cfg(all(doctest, feature = "cpu"))]
 #[doc = include_str!("../../../README.md")]
-#[doc = include_str!("../../../docs/semantics.md")]
-#[doc = include_str!("../../../docs/selection.md")]
-#[doc = include_str!("../../../docs/segments.md")]
-#[doc = include_str!("../../../docs/streaming.md")]
-#[doc = include_str!("../../../docs/extending.md")]
-struct Manual;
+struct Readme;

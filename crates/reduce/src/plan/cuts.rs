@@ -27,13 +27,7 @@ pub(super) fn choose(stage: &Stage, geometry: &Geometry, lanes: &Lanes, crew: &C
     let depth = Depth::of(stage);
     let least_span_parts = span.div_ceil(depth.tiles.saturating_mul(tile_len)).max(1);
     let tiles = span.div_ceil(least_span_parts).div_ceil(tile_len);
-    // Short rows share cache lines with the next cell's, which must come to them while they are hot.
-    let shares_lines = stage.hardware.is_cpu()
-        && !stage.invariant
-        && lanes.reader == Reader::Parallel
-        && geometry.cells() > 1
-        && span * stage.element_bytes <= cpu::SHARED_ROW_BYTES;
-    let most_lines = depth.lines(tiles).min(if shares_lines { cpu::HOT_LINES } else { usize::MAX });
+    let most_lines = depth.lines(tiles).min(cached_lines(stage, geometry, lanes));
     let least_line_parts = lines.div_ceil(most_lines.saturating_mul(crew.line_ways));
 
     let least = least_span_parts * least_line_parts;
@@ -78,6 +72,15 @@ pub(super) fn choose(stage: &Stage, geometry: &Geometry, lanes: &Lanes, crew: &C
         && span_part_len <= 2 * tile_len
         && (stage.is_large(geometry) || lanes.arrangement == Arrangement::Packed);
     Cutting { cuts, strip, run: depth.run.filter(|_| !one_run) }
+}
+
+/// The most lines in a part that suit a CPU's caches.
+fn cached_lines(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> usize {
+    // A short row shares cache lines with the next cell's, which must come while they are hot.
+    let shares = lanes.reader == Reader::Parallel
+        && geometry.cells() > 1
+        && geometry.span().len * stage.element_bytes <= cpu::SHARED_ROW_BYTES;
+    if shares && stage.hardware.is_cpu() && !stage.invariant { cpu::HOT_LINES } else { usize::MAX }
 }
 
 /// The cuts of a segmented pass, which leave each cell whole, and the most entries in a cell.

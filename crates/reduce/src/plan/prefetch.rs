@@ -21,7 +21,8 @@ pub(super) fn distance(draft: &Draft, stage: &Stage) -> PerOperand {
     let ahead = |axis: &Dim, len: usize| axis.strides.times(wanted.div_ceil(len.max(1)));
     match lanes.reader {
         Reader::Parallel => {
-            let next = geometry.reduced.get(1).unwrap_or(cells);
+            let next =
+                geometry.reduced.get(1).filter(|_| cutting.cuts.line_part_len > 1).unwrap_or(cells);
             let long = span.len > wanted || stage.ragged.is_some() || next.len == 1;
             if long || geometry.stride(next) == span.len {
                 ahead(span, 1)
