@@ -22,6 +22,7 @@ pub struct Folding {
 
 /// What a launch runs.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would allocate on every launch")]
 pub enum Program {
     /// A pass of a fold.
     Fold(Folding),
@@ -31,6 +32,7 @@ pub enum Program {
 
 /// What selects a program's kernel, beside its ports and its fixed numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(clippy::large_enum_variant, reason = "a box would allocate on every launch")]
 pub enum Code {
     /// The blueprint, and the number of outer kept and outer reduced axes.
     Fold(Blueprint, [usize; 2]),
@@ -44,6 +46,7 @@ pub struct Declared {
     pitches: [NativeExpand<usize>; 2],
 }
 
+#[expect(clippy::large_enum_variant, reason = "a box would allocate on every launch")]
 enum Body {
     Fold(Blueprint, WalkExpand),
     Select(Recipe, SweepExpand),

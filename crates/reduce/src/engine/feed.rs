@@ -31,9 +31,9 @@ impl PortFeed {
     /// The elements that can be loaded from `at`, where an axis of `len` starts. With adjacent
     /// lanes, that is all up to the end of the buffers.
     pub fn room(&self, at: &Offsets, len: usize) -> usize {
-        let mut room = usize::max_value();
+        let mut room = self.ports.index(0usize).room(at, &self.lanes, len);
         #[unroll]
-        for port in 0..self.ports.len() {
+        for port in 1..self.ports.len() {
             room = min(room, self.ports.index(port).room(at, &self.lanes, len));
         }
         room

@@ -10,7 +10,7 @@ use super::perpendicular::fold_columns;
 use super::segments::Boundaries;
 use super::strip::fold_strip;
 use super::writer::Writer;
-use super::{Blueprint, Columns, Port, Reader, Task, Walk};
+use super::{Blueprint, Columns, Port, Reader, Task, Walk, team_number};
 use crate::op;
 
 /// Carries out a pass from `sources` to `sinks`. The last source of a segmented pass is its offsets.
@@ -39,7 +39,11 @@ pub fn run_pass(
     let unit = UNIT_POS as usize;
     for turn in 0..walk.cuts.tasks_per_team {
         let number = if comptime!(blueprint.ragged.is_some()) {
-            walk.interleaved_task_number(CUBE_POS, unit, turn, layout)
+            walk.interleaved_task_number(
+                team_number(CUBE_POS, unit, layout),
+                turn,
+                comptime!(layout.teams()),
+            )
         } else {
             walk.task_number(CUBE_POS, unit, turn, layout)
         };

@@ -100,25 +100,22 @@ impl Walk {
         turn: usize,
         #[comptime] layout: CubeLayout,
     ) -> usize {
-        let team = int::add::<usize>(
-            int::mul::<usize>(cube, comptime!(layout.teams())),
-            team_of(unit, layout.team),
-        );
-        int::add::<usize>(int::mul::<usize>(team, self.cuts.tasks_per_team), turn)
+        int::add::<usize>(
+            int::mul::<usize>(team_number(cube, unit, layout), self.cuts.tasks_per_team),
+            turn,
+        )
     }
 
-    /// As [`Self::task_number`], but the teams of a cube take turns at short stretches of tasks.
+    /// The number of the `turn`-th task of `team`, when `teams` take turns at short stretches.
     pub(super) fn interleaved_task_number(
         &self,
-        cube: usize,
-        unit: usize,
+        team: usize,
         turn: usize,
-        #[comptime] layout: CubeLayout,
+        #[comptime] teams: usize,
     ) -> usize {
         let bits = self.segments.turn_bits;
         let stretch = turn >> bits;
-        let team = (cube + stretch) * comptime!(layout.teams()) + team_of(unit, layout.team);
-        (team << bits) + turn - (stretch << bits)
+        ((stretch * teams + team) << bits) + turn - (stretch << bits)
     }
 
     /// The share of task `number` that falls to `member`. Numbers past the last are idle.
@@ -177,6 +174,15 @@ impl Walk {
         let line = int::add::<usize>(task.first_line, int::mul::<usize>(turn, reading.line_ways));
         origin.seek(&self.lines, line, 0usize)
     }
+}
+
+/// The number, in the whole launch, of the team of `unit` in `cube`.
+#[cube]
+pub(crate) fn team_number(cube: usize, unit: usize, #[comptime] layout: CubeLayout) -> usize {
+    int::add::<usize>(
+        int::mul::<usize>(cube, comptime!(layout.teams())),
+        team_of(unit, layout.team),
+    )
 }
 
 /// How many of `first, first + ways, ...` lie below `end`.

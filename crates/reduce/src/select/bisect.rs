@@ -99,6 +99,7 @@ pub(super) fn bisect(rows: &Rows, row: usize, live: bool, #[comptime] most_tiles
     let mut reaching = len as u32;
     let mut above = 0u32;
     for _ in range_stepped(0usize, comptime!(order.bits() + usize::from(solo)), int::opaque_one()) {
+        #[allow(clippy::collapsible_if, reason = "a team's kernel must have no branch here at all")]
         if solo {
             if low == high || reaching == above + 1 {
                 break;

@@ -12,14 +12,14 @@ mod rows;
 mod sort;
 
 use cubecl::prelude::*;
-use cubefold_tile::{CubeLayout, int, team_of};
+use cubefold_tile::{CubeLayout, int};
 
 pub use key::Order;
 pub(crate) use radix::{DIGIT_BITS, tally_len};
 use rows::Rows;
 pub use rows::{Role, Sweep, SweepExpand};
 
-use crate::engine::Port;
+use crate::engine::{Port, team_number};
 
 /// The entries that a unit takes at once: one for each bit of a word.
 pub const TILE: usize = 32;
@@ -77,8 +77,7 @@ pub fn run_step(
 ) {
     let rows =
         Rows { sources: sources.clone(), sinks: sinks.clone(), sweep: sweep.clone(), recipe };
-    let layout = recipe.layout;
-    let team = CUBE_POS * comptime!(layout.teams()) + team_of(UNIT_POS as usize, layout.team);
+    let team = team_number(CUBE_POS, UNIT_POS as usize, recipe.layout);
     for turn in 0..sweep.tasks_per_team {
         let number = int::add::<usize>(int::mul::<usize>(team, sweep.tasks_per_team), turn);
         // An idle team repeats the last task and writes nothing, so it reaches every barrier.
