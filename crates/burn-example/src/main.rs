@@ -56,7 +56,8 @@ fn main() -> Result<(), Error> {
     mean.to_data().assert_approx_eq::<f32>(&burn_mean.to_data(), Tolerance::relative(1e-5));
 
     let (values, indices) = top_k(&x, 5)?;
-    values.to_data().assert_eq(&x.clone().topk(5, 1).to_data(), true);
+    // Burn 0.22.1's own `topk` gives elements of other rows for this transposed tensor.
+    values.to_data().assert_eq(&x.clone().sort_descending(1).narrow(1, 0, 5).to_data(), true);
     values.to_data().assert_eq(&x.gather(1, indices).to_data(), true);
     println!("the variance, the mean and the top 5 of a transposed tensor agree with Burn's");
     Ok(())

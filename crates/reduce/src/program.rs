@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubefold_tile::CubeLayout;
 
-use crate::engine::{self, Blueprint, Declarer, Port, PortSpec, Walk, WalkExpand};
+use crate::engine::{self, Blueprint, Declarer, HandoffExpand, Port, PortSpec, Walk, WalkExpand};
 use crate::plan::Ports;
 use crate::select::{self, Recipe, Sweep, SweepExpand};
 
@@ -18,6 +18,19 @@ pub struct Folding {
     pub walk: Walk,
     /// The distance between slots that share a buffer, in the sources and in the sinks.
     pub pitches: [usize; 2],
+    /// The pass that the last cube to finish goes on to.
+    pub merge: Option<Box<Merging>>,
+}
+
+/// A pass that merges states in the launch that made them.
+#[derive(Clone, Debug)]
+pub struct Merging {
+    /// The pass.
+    pub folding: Folding,
+    /// The cubes of the launch.
+    pub cubes: usize,
+    /// The cubes that the pass would have as a launch of its own.
+    pub merging_cubes: usize,
 }
 
 /// What a launch runs.
@@ -31,25 +44,44 @@ pub enum Program {
 }
 
 /// What selects a program's kernel, beside its ports and its fixed numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[expect(clippy::large_enum_variant, reason = "a box would allocate on every launch")]
 pub enum Code {
-    /// The blueprint, and the number of outer kept and outer reduced axes.
-    Fold(Blueprint, [usize; 2]),
+    /// The blueprint, the number of outer kept and outer reduced axes, and the same of its merge.
+    Fold(Blueprint, [usize; 2], Option<Box<Code>>),
     /// The recipe, and the number of kept axes.
     Select(Recipe, usize),
 }
 
 /// A program whose numbers are kernel values.
-pub struct Declared {
-    body: Body,
+#[expect(clippy::large_enum_variant, reason = "a box would allocate on every launch")]
+pub enum Declared {
+    /// A fold, and its merge.
+    Fold(DeclaredFold, Option<Box<(HandoffExpand, DeclaredFold)>>),
+    /// A step of a selection.
+    Select(Recipe, SweepExpand),
+}
+
+/// A fold whose numbers are kernel values.
+pub struct DeclaredFold {
+    blueprint: Blueprint,
+    walk: WalkExpand,
     pitches: [NativeExpand<usize>; 2],
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would allocate on every launch")]
-enum Body {
-    Fold(Blueprint, WalkExpand),
-    Select(Recipe, SweepExpand),
+impl Folding {
+    fn code(&self) -> Code {
+        let merge = self.merge.as_ref().map(|merge| Box::new(merge.folding.code()));
+        Code::Fold(self.blueprint, [self.walk.batches.len(), self.walk.lines.len()], merge)
+    }
+
+    fn declare(&self, to: &mut Declarer) -> DeclaredFold {
+        DeclaredFold {
+            blueprint: self.blueprint,
+            walk: self.walk.declare(&self.blueprint, self.inputs, to),
+            pitches: self.pitches.map(|pitch| to.number(pitch, false)),
+        }
+    }
 }
 
 impl Program {
@@ -72,9 +104,7 @@ impl Program {
     /// What selects its kernel.
     pub fn code(&self) -> Code {
         match self {
-            Self::Fold(Folding { blueprint, walk, .. }) => {
-                Code::Fold(*blueprint, [walk.batches.len(), walk.lines.len()])
-            }
+            Self::Fold(folding) => folding.code(),
             Self::Select(recipe, sweep) => Code::Select(*recipe, sweep.axes.len()),
         }
     }
@@ -82,14 +112,16 @@ impl Program {
     /// Hands each of its numbers to `to`.
     pub fn declare(&self, to: &mut Declarer) -> Declared {
         match self {
-            Self::Fold(Folding { blueprint, inputs, walk, pitches }) => Declared {
-                body: Body::Fold(*blueprint, walk.declare(blueprint, *inputs, to)),
-                pitches: pitches.map(|pitch| to.number(pitch, false)),
-            },
-            Self::Select(recipe, sweep) => Declared {
-                body: Body::Select(*recipe, sweep.declare(recipe, to)),
-                pitches: [0, 0].map(|pitch| to.number(pitch, true)),
-            },
+            Self::Fold(folding) => {
+                let merge = folding.merge.as_ref().map(|merge| {
+                    Box::new((
+                        to.handoff(merge.cubes, merge.merging_cubes),
+                        merge.folding.declare(to),
+                    ))
+                });
+                Declared::Fold(folding.declare(to), merge)
+            }
+            Self::Select(recipe, sweep) => Declared::Select(*recipe, sweep.declare(recipe, to)),
         }
     }
 }
@@ -107,13 +139,23 @@ impl Declared {
             specs.iter().for_each(|&spec| opened.__expand_push_method(scope, open(spec, pitch)));
             opened
         };
-        let sources = open_all(&ports.sources, self.pitches[0]);
-        let sinks = open_all(&ports.sinks, self.pitches[1]);
-        match self.body {
-            Body::Fold(blueprint, walk) => {
-                engine::run_pass::expand(scope, &sources, &sinks, &walk, blueprint)
+        let open_sides = |sources, sinks, pitches: [_; 2]| {
+            (open_all(sources, pitches[0]), open_all(sinks, pitches[1]))
+        };
+        match self {
+            Self::Fold(fold, merge) => {
+                let (sources, sinks) = open_sides(&ports.sources, &ports.sinks, fold.pitches);
+                engine::run_pass::expand(scope, &sources, &sinks, &fold.walk, fold.blueprint);
+                let Some((merge, ports)) = merge.zip(ports.merge.as_ref()) else { return };
+                let (handoff, DeclaredFold { blueprint, walk, pitches }) = *merge;
+                let (sources, sinks) = open_sides(&ports.sources, &ports.sinks, pitches);
+                let arrivals = open(ports.arrivals, 0usize.into());
+                engine::run_merge::expand(
+                    scope, &handoff, &arrivals, &sources, &sinks, &walk, blueprint,
+                );
             }
-            Body::Select(recipe, sweep) => {
+            Self::Select(recipe, sweep) => {
+                let (sources, sinks) = open_sides(&ports.sources, &ports.sinks, [0usize.into(); 2]);
                 select::run_step::expand(scope, &sources, &sinks, &sweep, recipe)
             }
         }

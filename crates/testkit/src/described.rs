@@ -34,6 +34,7 @@ impl Described {
             max_width: usize::MAX,
             max_buffer_bytes: 20 << 30,
             wide_addresses: true,
+            cubes_hand_over: true,
             types: ALL.into_iter().collect(),
             atomic_types: [F32, F64, I32, U32, I64, U64].into_iter().collect(),
         };
@@ -51,6 +52,7 @@ impl Described {
                 max_width: 4,
                 max_buffer_bytes: 128 << 20,
                 wide_addresses: false,
+                cubes_hand_over: false,
                 types: [F32, I32, U32].into_iter().collect(),
                 atomic_types: [I32, U32].into_iter().collect(),
             },
@@ -58,6 +60,7 @@ impl Described {
                 processor: Processor::Cpu { cores: 64, vector_bytes: 64 },
                 planes: Planes::NONE,
                 max_units: 64,
+                cubes_hand_over: false,
                 ..gpu(0, 1, 32 << 10)
             },
         }

@@ -17,6 +17,13 @@ pub mod tensor;
 pub mod trial;
 pub mod trials;
 
+/// Every example in the manual is compiled and run.
 #[cfg(all(doctest, feature = "cpu"))]
 #[doc = include_str!("../../../README.md")]
-struct Readme;
+#[doc = include_str!("../../../docs/extending.md")]
+#[doc = include_str!("../../../docs/porting.md")]
+#[doc = include_str!("../../../docs/segments.md")]
+#[doc = include_str!("../../../docs/selection.md")]
+#[doc = include_str!("../../../docs/semantics.md")]
+#[doc = include_str!("../../../docs/streaming.md")]
+struct Manual;

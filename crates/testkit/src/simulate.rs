@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use cubecl::prelude::AddressType;
 use cubefold_kernels::{Hardware, Plan, Reader};
 use cubefold_reduce::engine::{Arrangement, Columns, Offsets, POSITION, Row, Run, Task};
-use cubefold_reduce::plan::{BufferId, Pass, View};
+use cubefold_reduce::plan::{BufferId, Pass, Ports, View};
 use cubefold_reduce::program::{Folding, Program};
 use cubefold_reduce::select::Step;
 use cubefold_tile::{
@@ -38,9 +38,27 @@ pub struct Traffic {
     pub sectors: usize,
 }
 
+/// The passes of `plan`, where one that the last cube runs stands as if it were launched.
+fn stages(plan: &Plan) -> impl Iterator<Item = Pass> {
+    plan.passes.iter().flat_map(|pass| {
+        let merge = pass.program.folding().and_then(|folding| folding.merge.as_ref());
+        let merge = merge.zip(pass.ports.merge.clone()).map(|(merge, ports)| {
+            assert_eq!(merge.cubes, pass.cube_count(), "every cube must arrive");
+            assert_eq!(merge.folding.blueprint.layout().units, pass.program.layout().units);
+            Pass {
+                program: Program::Fold(merge.folding.clone()),
+                ports: Ports { sources: ports.sources, sinks: ports.sinks, ..pass.ports.clone() },
+                cubes: [merge.merging_cubes, 1],
+                ..pass.clone()
+            }
+        });
+        [pass.clone()].into_iter().chain(merge)
+    })
+}
+
 /// Checks that no pass of `plan` exceeds a limit of `hardware`. It takes no time at any size.
 pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
-    for pass in &plan.passes {
+    for pass in stages(plan) {
         let layout = pass.program.layout();
         let (state_bytes, width, tasks, tasks_per_team) = match &pass.program {
             Program::Fold(Folding { blueprint, walk, .. }) => (
@@ -98,7 +116,8 @@ pub fn simulate(
         memory.extend(output.offsets().map(|offset| ((BufferId::Output(at), offset), OLD_VALUE)));
     }
     let mut traffic = Traffic::default();
-    for (number, pass) in plan.passes.iter().enumerate() {
+    for (number, pass) in stages(plan).enumerate() {
+        let pass = &pass;
         let folding = pass.program.folding().context("only folds are simulated")?;
         let mut launch = Launch {
             plan,

@@ -52,9 +52,14 @@ fn each_path_with_sum() {
     check("rows_packed", H100, trial("sum", &[64, 3], 1, Strategy { tile: None, ..small() }));
     check("rows_cpu", Cpu64, rows(small()));
     check("columns", H100, trial("sum", &[100, 64], 0, small()));
-    let flat = trial("sum", &[8191, 3], 0, small()).plan(&H100.hardware()).unwrap().plan;
+    let flat = trial("sum", &[8191, 3], 0, Strategy { separate_merge: true, ..small() })
+        .plan(&H100.hardware())
+        .unwrap()
+        .plan;
     insta::assert_snapshot!("columns_flat", outline(&define(&flat.passes[0], &H100.hardware())));
-    check("merge_of_states", H100, rows(Strategy { split: Some(2), ..small() }));
+    let split = Strategy { split: Some(2), ..small() };
+    check("merge_of_states", H100, rows(Strategy { separate_merge: true, ..split }));
+    check("last_cube_merges", H100, rows(Strategy { width: Some(1), tile: Some(1), ..split }));
     check("atomic", H100, rows(Strategy { split: Some(2), merge: Merge::Atomic, ..small() }));
     check("onto_the_cell", H100, Trial { call: Call::Onto(Layout::default()), ..rows(small()) });
 }

@@ -4,6 +4,7 @@
 //! The index arithmetic in [`Walk`], [`Task`], [`Row`] and [`Columns`] is `#[cube]` code that also
 //! runs on the host, so a simulation checks the very code that the device runs.
 
+mod arrival;
 mod blueprint;
 mod convert;
 mod declare;
@@ -20,6 +21,7 @@ mod strip;
 mod walk;
 mod writer;
 
+pub use arrival::{Handoff, HandoffExpand};
 pub use blueprint::*;
 pub use convert::Stored;
 pub use declare::*;

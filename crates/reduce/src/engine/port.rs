@@ -157,6 +157,11 @@ impl Port {
         T::cast_from(element.get::<Wide, Const<1>>(0usize).extract(0usize))
     }
 
+    /// The buffer, which holds atomic `u64`s.
+    pub(super) fn atomic_words(&self) -> Box<[Atomic<u64>]> {
+        typed::<Atomic<u64>>(&self.scalars)
+    }
+
     /// Writes the element at `offset`.
     pub(crate) fn put<T: Numeric>(&self, offset: usize, value: T) {
         let value = State::of(Vector::<T, Const<1>>::new(value));

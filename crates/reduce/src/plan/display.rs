@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use cubefold_tile::{CellRead, DrainPlan};
 
 use super::{Pass, Plan};
-use crate::engine::{Arrangement, Axis, POSITION};
+use crate::engine::{Arrangement, Axis, POSITION, PortSpec};
 
 use crate::program::{Folding, Program};
 use crate::select::{Recipe, Sweep};
@@ -37,7 +37,14 @@ fn axes(first: &Axis, rest: &[Axis]) -> String {
 impl Display for Pass {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match &self.program {
-            Program::Fold(folding) => self.describe_fold(folding, f)?,
+            Program::Fold(folding) => {
+                describe_fold(folding, &self.ports.sources, f)?;
+                if let Some((merge, ports)) = folding.merge.as_ref().zip(self.ports.merge.as_ref())
+                {
+                    write!(f, "\n  then the last cube: ")?;
+                    describe_fold(&merge.folding, &ports.sources, f)?;
+                }
+            }
             Program::Select(
                 Recipe { step, width, layout, .. },
                 Sweep { rows, len, k, tasks, .. },
@@ -52,47 +59,44 @@ impl Display for Pass {
     }
 }
 
-impl Pass {
-    fn describe_fold(&self, folding: &Folding, f: &mut Formatter<'_>) -> fmt::Result {
-        let Folding { blueprint, walk, .. } = folding;
-        if let Some(ragged) = blueprint.ragged {
-            write!(f, "{ragged:?} segments, in pieces of {}: ", 1u64 << walk.segments.piece_bits)?;
-        }
-        let (reading, how, layout) =
-            (blueprint.reading, blueprint.accumulation, blueprint.layout());
-        writeln!(
-            f,
-            "keep [{}], reduce [{}]",
-            axes(&walk.cells, &walk.batches),
-            axes(&walk.span, &walk.lines)
-        )?;
-
-        write!(f, "  read   {:?}", reading.reader)?;
-        if reading.arrangement != Arrangement::Plain {
-            write!(f, ", {:?}", reading.arrangement)?;
-        }
-        write!(f, ", tiles of {} x {} lanes", reading.tile, reading.width)?;
-        if reading.streams {
-            write!(f, " in streams")?;
-        }
-        let aligned = self.ports.sources.iter().all(|port| port.vectors.is_some());
-        writeln!(f, "{}, {:?} at edges", if aligned { ", aligned" } else { "" }, reading.bounds)?;
-
-        write!(f, "  share  {} per cell, {:?}", layout.team.size, layout.plane_drain())?;
-        if layout.plan != DrainPlan::Direct {
-            write!(f, ", {:?}", layout.plan)?;
-        }
-        writeln!(f, "; {} parts; {} cells per task", walk.cuts.parts, walk.cuts.block_len)?;
-
-        write!(
-            f,
-            "  write  {}, {:?}",
-            if blueprint.table.finishes { "outputs" } else { "states" },
-            how.mode()
-        )?;
-        if how.cell_read() != CellRead::Never {
-            write!(f, ", old value {:?}", how.cell_read())?;
-        }
-        Ok(())
+fn describe_fold(folding: &Folding, sources: &[PortSpec], f: &mut Formatter<'_>) -> fmt::Result {
+    let Folding { blueprint, walk, .. } = folding;
+    if let Some(ragged) = blueprint.ragged {
+        write!(f, "{ragged:?} segments, in pieces of {}: ", 1u64 << walk.segments.piece_bits)?;
     }
+    let (reading, how, layout) = (blueprint.reading, blueprint.accumulation, blueprint.layout());
+    writeln!(
+        f,
+        "keep [{}], reduce [{}]",
+        axes(&walk.cells, &walk.batches),
+        axes(&walk.span, &walk.lines)
+    )?;
+
+    write!(f, "  read   {:?}", reading.reader)?;
+    if reading.arrangement != Arrangement::Plain {
+        write!(f, ", {:?}", reading.arrangement)?;
+    }
+    write!(f, ", tiles of {} x {} lanes", reading.tile, reading.width)?;
+    if reading.streams {
+        write!(f, " in streams")?;
+    }
+    let aligned = sources.iter().all(|port| port.vectors.is_some());
+    writeln!(f, "{}, {:?} at edges", if aligned { ", aligned" } else { "" }, reading.bounds)?;
+
+    write!(f, "  share  {} per cell, {:?}", layout.team.size, layout.plane_drain())?;
+    if layout.plan != DrainPlan::Direct {
+        write!(f, ", {:?}", layout.plan)?;
+    }
+    writeln!(f, "; {} parts; {} cells per task", walk.cuts.parts, walk.cuts.block_len)?;
+
+    write!(
+        f,
+        "  write  {}, {:?}",
+        if blueprint.table.finishes { "outputs" } else { "states" },
+        how.mode()
+    )?;
+    if how.cell_read() != CellRead::Never {
+        write!(f, ", old value {:?}", how.cell_read())?;
+    }
+    Ok(())
 }

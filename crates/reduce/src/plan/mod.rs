@@ -10,6 +10,7 @@ mod geometry;
 mod grid;
 mod hardware;
 mod lanes;
+mod last_cube;
 mod offsets;
 mod pass;
 mod passes;
@@ -23,7 +24,7 @@ mod team;
 pub(crate) mod tuning;
 mod types;
 
-pub use bindings::{Binding, BufferId, Ports};
+pub use bindings::{Binding, BufferId, MergePorts, Ports};
 pub use hardware::{Hardware, Processor};
 pub use offsets::{Extent, Segmented};
 pub use pass::Pass;

@@ -39,6 +39,19 @@ pub struct Pass {
     pub cubes: [usize; 2],
 }
 
+impl Pass {
+    /// The cubes in the launch.
+    pub fn cube_count(&self) -> usize {
+        self.cubes[0] * self.cubes[1]
+    }
+
+    /// The shared memory of a fold, without that of its merge.
+    pub(super) fn shared_bytes(&self) -> usize {
+        let cells = self.program.folding().map_or(0, |fold| fold.blueprint.cells_per_commit());
+        self.program.layout().shared_states() * cells * self.signature.state_bytes()
+    }
+}
+
 /// The choices for a pass, before its destination is known.
 #[derive(Clone)]
 pub(super) struct Draft {
@@ -186,7 +199,13 @@ impl Draft {
         };
         let pitches = [stage.pitch, to.pitch.unwrap_or(0)];
         Ok(Pass {
-            program: Program::Fold(Folding { blueprint, inputs: stage.inputs, walk, pitches }),
+            program: Program::Fold(Folding {
+                blueprint,
+                inputs: stage.inputs,
+                walk,
+                pitches,
+                merge: None,
+            }),
             signature: stage.signature.clone(),
             index: stage.index,
             ports,

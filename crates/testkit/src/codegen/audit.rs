@@ -69,13 +69,11 @@ impl<'a> Audit<'a> {
         let sass = Sass::assemble(tools, &code)?;
         if self.seen.len() % self.nvcc_every == 1 % self.nvcc_every {
             let dir = tempfile::tempdir()?;
-            // CubeCL writes for NVRTC, which has no <stdint.h> for these names to clash with.
-            let source = targets::cpp(pass, self.device)?;
-            let lines = source
-                .lines()
-                .filter(|line| !(line.starts_with("typedef") && line.ends_with("_t;")));
-            let source =
-                lines.fold("#include <cstdint>".to_string(), |source, line| source + "\n" + line);
+            // CubeCL writes for NVRTC, which has no <stdint.h> for its own typedefs to clash with.
+            let rename = |source: String, bits| {
+                source.replace(&format!("int{bits}_t"), &format!("int{bits}_own"))
+            };
+            let source = [8, 16, 32, 64].into_iter().fold(targets::cpp(pass, self.device)?, rename);
             std::fs::write(dir.path().join("kernel.cu"), source)?;
             output_of(
                 Command::new(std::path::absolute(tools.join("nvcc"))?).current_dir(&dir).args([

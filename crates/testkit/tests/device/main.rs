@@ -7,6 +7,7 @@ mod fusion;
 mod hard_use;
 mod inline;
 mod invariance;
+mod last_cube;
 mod optional;
 mod partial;
 mod plans;
