@@ -142,7 +142,8 @@ impl Lanes {
             for size in [4, 8, 16] {
                 let variables = [planes(size), ("LP_NATIVE_VECTOR_WIDTH", (32 * size).to_string())];
                 report.lane(&format!("{name}, planes of {size}"), || {
-                    self.on_device(&variables, false)
+                    // The lane above ran everything with an emulator's plans, and this with a GPU's.
+                    self.on_device(&variables, size == 8)
                 });
             }
         } else {

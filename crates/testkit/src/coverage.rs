@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use cubefold_kernels::{Hardware, Plan, Processor};
+use cubefold_kernels::{Hardware, Plan};
 
 /// The names of the paths that were taken.
 #[derive(Debug, Default)]
@@ -58,7 +58,7 @@ impl Coverage {
             "reads elements",
             "reads states",
         ];
-        if matches!(hardware.processor, Processor::Gpu { .. }) && hardware.max_shared_bytes > 0 {
+        if !hardware.is_cpu() && hardware.max_shared_bytes > 0 {
             wanted.extend([
                 "drain OneOfRepeats",
                 "plan SpillAll",

@@ -14,6 +14,8 @@ pub enum Described {
     Cdna,
     /// What every browser guarantees.
     Webgpu,
+    /// A software driver, within the same limits.
+    Emulated,
     /// 64 cores with AVX-512.
     Cpu64,
 }
@@ -56,6 +58,9 @@ impl Described {
                 types: [F32, I32, U32].into_iter().collect(),
                 atomic_types: [I32, U32].into_iter().collect(),
             },
+            Self::Emulated => {
+                Hardware { processor: Processor::Emulated, ..Self::Webgpu.hardware() }
+            }
             Self::Cpu64 => Hardware {
                 processor: Processor::Cpu { cores: 64, vector_bytes: 64 },
                 planes: Planes::NONE,

@@ -5,7 +5,7 @@ use clap::{Parser, ValueEnum};
 use cubecl::device::WgpuDeviceKind;
 use cubefold_kernels::op::Reducer;
 use cubefold_kernels::prelude::*;
-use cubefold_kernels::{Hardware, Planes, Reduction};
+use cubefold_kernels::{Hardware, Planes, Processor, Reduction};
 
 use crate::described::Described;
 
@@ -26,7 +26,8 @@ pub enum Backend {
 pub struct LaneOptions {
     #[arg(long, global = true, env = "CUBEFOLD_BACKEND", default_value = "cpu")]
     pub backend: Backend,
-    /// Claim planes of this size on lavapipe, which has them but does not say so; 1 for none.
+    /// Plan as for a real GPU with planes of this size, or 1 for none. lavapipe has planes, but does
+    /// not say so.
     #[arg(long, global = true, env = "CUBEFOLD_PLANES")]
     pub planes: Option<usize>,
     /// Keep to what a browser guarantees.
@@ -75,6 +76,9 @@ impl Lane {
                 size == 1 || size == actual,
                 "the device's planes have {actual} units, not {size}"
             );
+            if hardware.processor == Processor::Emulated {
+                hardware.processor = Processor::Gpu { multiprocessors: None };
+            }
             hardware.planes = if size == 1 { Planes::NONE } else { Planes { size, exact: true } };
         }
         Ok(Self { client, hardware, overridden: hardware != reported })

@@ -179,7 +179,7 @@ impl Launch<'_> {
     fn run(&mut self, hardware: &Hardware) -> Result<usize> {
         let (Folding { walk, blueprint, .. }, cubes) = (self.folding, self.pass.cubes);
         let (layout, drain) = (blueprint.layout(), blueprint.accumulation.final_drain());
-        let on_gpu = matches!(hardware.processor, cubefold_kernels::Processor::Gpu { .. });
+
         let mut sectors = 0;
         for (cube, turn) in (0..cubes[0] * cubes[1])
             .flat_map(|cube| (0..walk.cuts.tasks_per_team).map(move |turn| (cube, turn)))
@@ -200,7 +200,7 @@ impl Launch<'_> {
                     Reader::Perpendicular => self.columns(&task, cells)?,
                 }
                 ensure!(
-                    !on_gpu || self.iterations < LOOP_LIMIT,
+                    hardware.is_cpu() || self.iterations < LOOP_LIMIT,
                     "a unit loops {} times",
                     self.iterations
                 );

@@ -88,7 +88,7 @@ fn a_damaged_plan_is_caught() {
 fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
     for device in Described::all() {
         let hardware = device.hardware();
-        let name = if matches!(device, Described::Webgpu | Described::Cpu64) {
+        let name = if matches!(device, Described::Webgpu | Described::Emulated | Described::Cpu64) {
             "cpu.jsonl"
         } else {
             "gpu.jsonl"
@@ -96,7 +96,7 @@ fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
         for case in suite(name).filter(|case| case.class.as_deref() != Some("small")) {
             let view = case.view();
             let plan = match case.request().unwrap().plan_new(&hardware, &view) {
-                Err(_) if device == Described::Webgpu && case.dtype != F32 => continue,
+                Err(_) if !hardware.wide_addresses && case.dtype != F32 => continue,
                 outcome => outcome.unwrap(),
             };
             check_limits(&plan, &hardware).unwrap();
@@ -114,6 +114,7 @@ fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
                 Processor::Gpu { multiprocessors } => {
                     tasks / layout.teams() >= multiprocessors.unwrap_or(32)
                 }
+                Processor::Emulated => tasks / layout.teams() >= 32,
             };
             assert!(filled, "{context}");
             let percent = match case.args.k {

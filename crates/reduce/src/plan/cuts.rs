@@ -1,11 +1,12 @@
 //! Cutting a pass into tasks: blocks of cells, and parts of their elements.
 
+use super::Processor;
 use super::geometry::Geometry;
 use super::lanes::Lanes;
 use super::passes::Stage;
 
 use super::team::{Crew, resident_units};
-use super::tuning::{self, cpu, gpu};
+use super::tuning::{self, cpu, emulated, gpu};
 
 use crate::engine::{Arrangement, Cuts, Ragged, Reader};
 
@@ -39,6 +40,12 @@ pub(super) fn choose(stage: &Stage, geometry: &Geometry, lanes: &Lanes, crew: &C
             let filling = match (stage.invariant, stage.hardware.is_cpu()) {
                 (true, true) => geometry.count().div_ceil(cpu::INVARIANT_PART_LEN),
                 (true, false) => parts_to_fill(stage, crew, tuning::INVARIANT_ROWS, least),
+                (false, _)
+                    if stage.hardware.processor == Processor::Emulated
+                        && stage.bytes(geometry) < emulated::SPLIT_BYTES =>
+                {
+                    1
+                }
                 (false, _) => parts_to_fill(stage, crew, teams, least),
             };
             filling.min(geometry.count() / shortest)

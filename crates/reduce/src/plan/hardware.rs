@@ -21,6 +21,9 @@ pub enum Processor {
         /// The multiprocessors, where the device tells.
         multiprocessors: Option<usize>,
     },
+    /// A GPU's interface to a CPU, such as lavapipe. A barrier switches between units, and only
+    /// what one unit reads in a row is cheap.
+    Emulated,
 }
 
 /// A description of a device. Tests write their own.
@@ -56,7 +59,7 @@ impl Hardware {
     pub(super) fn cores(&self) -> Option<usize> {
         match self.processor {
             Processor::Cpu { cores, .. } => Some(cores),
-            Processor::Gpu { .. } => None,
+            Processor::Gpu { .. } | Processor::Emulated => None,
         }
     }
 
@@ -64,7 +67,7 @@ impl Hardware {
     pub(super) fn cpu_lanes(&self) -> Option<usize> {
         match self.processor {
             Processor::Cpu { vector_bytes, .. } => Some((vector_bytes / 4).max(8)),
-            Processor::Gpu { .. } => None,
+            Processor::Gpu { .. } | Processor::Emulated => None,
         }
     }
 
@@ -81,12 +84,13 @@ impl Hardware {
 
 impl From<&DeviceProperties> for Hardware {
     fn from(properties: &DeviceProperties) -> Self {
-        let DeviceProperties { hardware, features, memory, .. } = properties;
+        let DeviceProperties { hardware, features, memory, identity, .. } = properties;
         let processor = match hardware.num_cpu_cores {
             Some(cores) => Processor::Cpu {
                 cores: cores as usize,
                 vector_bytes: hardware.load_width as usize / 8,
             },
+            None if identity.physical.is_none() => Processor::Emulated,
             None => Processor::Gpu {
                 multiprocessors: hardware.num_streaming_multiprocessors.map(|n| n as usize),
             },

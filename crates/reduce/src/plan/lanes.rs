@@ -3,8 +3,8 @@
 use super::geometry::{Dim, Geometry};
 use super::passes::Stage;
 use super::strategy::require;
-use super::tuning::{cpu, gpu};
-use super::{Merge, Sharing};
+use super::tuning::{cpu, emulated, gpu};
+use super::{Merge, Processor, Sharing};
 use crate::Result;
 use crate::engine::{Arrangement, Flattening, Ragged, Reader};
 
@@ -64,6 +64,9 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         let mut lanes = plain(reader, width);
         if tuned && is_light(stage) && span.len * stage.element_bytes >= 2 * cpu::STREAM_BYTES {
             lanes.tile = cpu::LONG_ROW_TILE;
+        }
+        if stage.hardware.processor == Processor::Emulated && span.len >= emulated::LONG_ROW_LEN {
+            lanes.tile = strategy.tile.unwrap_or(emulated::LONG_ROW_TILE);
         }
         if tuned && needs_peeling(stage, geometry, &lanes) {
             lanes.arrangement = Arrangement::Peeled;

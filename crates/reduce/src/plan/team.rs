@@ -6,7 +6,7 @@ use super::geometry::Geometry;
 use super::lanes::Lanes;
 use super::passes::Stage;
 use super::strategy::require;
-use super::tuning::{self, cpu, gpu};
+use super::tuning::{self, cpu, emulated, gpu};
 use super::{Processor, Sharing, Strategy};
 use crate::Result;
 use crate::engine::{Arrangement, Reader};
@@ -28,7 +28,10 @@ pub(super) fn choose(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> Resul
 
 /// The units that keep a GPU busy.
 pub(super) fn resident_units(processor: Processor) -> usize {
-    multiprocessors(processor) * gpu::UNITS_PER_MULTIPROCESSOR
+    match processor {
+        Processor::Emulated => emulated::RESIDENT_UNITS,
+        _ => multiprocessors(processor) * gpu::UNITS_PER_MULTIPROCESSOR,
+    }
 }
 
 fn multiprocessors(processor: Processor) -> usize {
@@ -85,7 +88,9 @@ fn on_cpu(stage: &Stage, geometry: &Geometry, lanes: &Lanes, cores: usize) -> Re
 fn on_gpu(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> Result<Crew> {
     let (hardware, strategy) = (stage.hardware, &stage.strategy);
     let planes = hardware.planes;
-    let units = strategy.units.unwrap_or(floor_power_of_two(gpu::UNITS.min(hardware.max_units)));
+    let is_emulated = hardware.processor == Processor::Emulated;
+    let usual = if is_emulated { emulated::UNITS } else { gpu::UNITS };
+    let units = strategy.units.unwrap_or(floor_power_of_two(usual.min(hardware.max_units)));
     require(
         units.is_power_of_two() && units <= hardware.max_units && units >= planes.size,
         "a cube's units must be a power of two, from one plane to the device's limit",
@@ -100,6 +105,10 @@ fn on_gpu(stage: &Stage, geometry: &Geometry, lanes: &Lanes) -> Result<Crew> {
     let teams = if parallel { geometry.cells() } else { vectors * geometry.batches() };
     let mut size = match strategy.sharing {
         None if lanes.arrangement == Arrangement::Packed => 1,
+        None if is_emulated && !parallel && steps >= emulated::LONG_COLUMN_LEN => {
+            emulated::COLUMN_TEAM.min(units)
+        }
+        None if is_emulated => 1,
         None => natural_size(stage, lanes, teams, steps, geometry.lines(), side_by_side)
             .min(units / side_by_side),
         Some(Sharing::Unit) => 1,

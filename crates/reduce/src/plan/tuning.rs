@@ -94,6 +94,22 @@ pub mod gpu {
     pub const MERGED_STATES: usize = 64;
 }
 
+/// Measured on lavapipe, on the same machine.
+pub mod emulated {
+    /// Small cubes share out evenly among threads.
+    pub const UNITS: usize = 32;
+    /// Enough such cubes for a large machine.
+    pub const RESIDENT_UNITS: usize = 4096;
+    /// Along long rows, 8 vectors at a time were 10% faster than 4.
+    pub const LONG_ROW_TILE: usize = 8;
+    pub const LONG_ROW_LEN: usize = 512;
+    /// Down long columns, a team of 8 has more cache misses in flight, and was up to 2x faster.
+    pub const COLUMN_TEAM: usize = 8;
+    pub const LONG_COLUMN_LEN: usize = 256;
+    /// A smaller input is read in the time of one more launch.
+    pub const SPLIT_BYTES: usize = 64 << 10;
+}
+
 /// Top-k, the k-th value and the median. The numbers for a GPU are reasoned.
 pub mod select {
     /// More slots than this spill from registers.

@@ -12,7 +12,7 @@ use crate::op::prelude::*;
 use crate::ops::{Extremum, Max};
 use crate::plan::strategy::require;
 use crate::plan::tuning::select;
-use crate::plan::{Problem, Strategy, View, plan};
+use crate::plan::{Family, Problem, Processor, Strategy, View, plan};
 use crate::select::Role;
 
 /// The smallest element, with NaN greater than any number.
@@ -71,7 +71,11 @@ pub(super) fn choose(job: &Job, len: usize) -> Result<Option<usize>> {
             .min(1 << (len / (2 * job.k)).max(1).ilog2()),
     );
     let one_launch = len <= family::bisection_len(job) && job.rows * len <= select::FEW_ELEMENTS;
-    Ok((chunk >= shortest && len >= select::THINNED_LEN && !one_launch).then_some(chunk))
+    // An emulated GPU reads no faster than it inserts.
+    let inserts = job.hardware.processor == Processor::Emulated
+        && family::choose(job, len) == Ok(Family::Insertion);
+    Ok((chunk >= shortest && len >= select::THINNED_LEN && !one_launch && !inserts)
+        .then_some(chunk))
 }
 
 /// Plans the extrema of the chunks of `list` and the choice among them, and gives what is left.
