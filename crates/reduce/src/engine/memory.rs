@@ -7,7 +7,7 @@ use cubefold_tile::{MaskedView, int};
 
 use super::Stored;
 
-const CACHE_LINE_BYTES: usize = 64;
+pub(crate) const CACHE_LINE_BYTES: usize = 64;
 
 /// Instructions that only a CPU has. Each takes a pointer to a scalar.
 ///

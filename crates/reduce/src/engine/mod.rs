@@ -26,6 +26,7 @@ pub use blueprint::*;
 pub use convert::Stored;
 pub use declare::*;
 pub use inline::*;
+pub(crate) use memory::CACHE_LINE_BYTES;
 pub use memory::CpuAccess;
 pub use offsets::*;
 pub use parallel::Row;

@@ -1,15 +1,16 @@
 //! The perpendicular reader: vectors run along a kept axis, one cell in each lane.
 
 use cubecl::prelude::*;
-use cubefold_tile::{Bank, Space, State, Width, Window, int, lanes, set_width};
+use cubefold_tile::{Bank, Bounds, Space, State, Width, Window, int, lanes, set_width};
 
-use super::feed::{Feed, absorb_edge, absorb_tile};
+use super::feed::{PortFeed, absorb_edge, absorb_tile};
 use super::walk::turns;
 use super::{Arrangement, Blueprint, Offsets, Reading, Run, Task, Walk};
 use crate::op::{Index, Indices};
 
 /// One member's share of a block of columns: its rows, taken a tile at a time.
 #[derive(CubeType, Clone, Debug)]
+#[expand(derive(Clone))]
 pub struct Columns {
     /// The number of tiles; the last may have fewer rows.
     pub tiles: usize,
@@ -54,6 +55,27 @@ impl Columns {
             cells: task.cells,
             short_row,
             short_cells: int::min::<usize>(last_cells, task.cells),
+            reading,
+        }
+    }
+
+    /// This share, with a ragged last vector read whole if every row from `first_row` has the room.
+    fn widened(&self, feed: &PortFeed, first_row: &Offsets) -> Columns {
+        let reading = comptime!(self.reading);
+        let last =
+            self.place(first_row, int::excess::<usize>(self.rows, 1usize), self.whole_vectors);
+        let has_room = feed.room(&last, 0usize) >= reading.width;
+        Columns {
+            tiles: self.tiles,
+            full_tiles: self.full_tiles,
+            whole_vectors: select(has_room, self.vectors, self.whole_vectors),
+            vectors: self.vectors,
+            step: self.step.clone(),
+            vector_strides: self.vector_strides.clone(),
+            rows: self.rows,
+            cells: self.cells,
+            short_row: self.short_row,
+            short_cells: self.short_cells,
             reading,
         }
     }
@@ -131,9 +153,9 @@ fn flat_positions(
 
 /// Folds this member's rows onto `totals`, which holds a state for each vector of the block.
 #[cube]
-pub(crate) fn fold_columns<F: Feed>(
+pub(crate) fn fold_columns(
     totals: &mut Bank,
-    feed: &F,
+    feed: &PortFeed,
     walk: &Walk,
     task: &Task,
     columns: &Columns,
@@ -151,6 +173,13 @@ pub(crate) fn fold_columns<F: Feed>(
 
     for turn in 0..task.lines {
         let first_row = walk.line(&origin, task, turn, reading);
+        // A lane past the last column is never written, so a CPU may fill it with what lies there.
+        let overreads = comptime!(
+            blueprint.strip > 1
+                && reading.arrangement == Arrangement::Plain
+                && reading.bounds == Bounds::Mask
+        );
+        let columns = if overreads { columns.widened(feed, &first_row) } else { columns.clone() };
         for number in 0..Run::count(columns.tiles, reading) {
             if apart {
                 for vector in 0..columns.vectors {
@@ -170,7 +199,7 @@ pub(crate) fn fold_columns<F: Feed>(
                 for vector in 0..whole {
                     let at = columns.place(&first_row, row, vector);
                     let lanes = positions.get(vector).get::<Index, Width>(0usize);
-                    let next = absorb_tile::<F>(
+                    let next = absorb_tile::<PortFeed>(
                         &states.get(vector),
                         feed,
                         &at,
@@ -191,7 +220,7 @@ pub(crate) fn fold_columns<F: Feed>(
                     let mut state = identity.clone();
                     for row in range_stepped(rows.first, rows.end, int::opaque_one()) {
                         let at = columns.place(&first_row, row, vector);
-                        let next = absorb_edge::<F>(
+                        let next = absorb_edge::<PortFeed>(
                             &state,
                             feed,
                             &at,

@@ -146,7 +146,7 @@ fn reduce_columns(
     for vector in 0..vectors {
         totals.set(vector, &results.cells(walk, task, vector).seed(width));
     }
-    fold_columns::<PortFeed>(&mut totals, feed, walk, task, &columns, blueprint);
+    fold_columns(&mut totals, feed, walk, task, &columns, blueprint);
     for vector in 0..vectors {
         results.cells(walk, task, vector).commit(&totals.get(vector));
     }

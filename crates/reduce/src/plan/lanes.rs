@@ -6,7 +6,7 @@ use super::strategy::require;
 use super::tuning::{cpu, emulated, gpu};
 use super::{Merge, Processor, Sharing};
 use crate::Result;
-use crate::engine::{Arrangement, Flattening, Ragged, Reader};
+use crate::engine::{Arrangement, CACHE_LINE_BYTES, Flattening, Ragged, Reader};
 
 /// How vectors lie in a geometry whose first kept and first reduced axis were chosen to suit.
 #[derive(Clone, Copy, Debug)]
@@ -161,12 +161,24 @@ fn cheapest_axis(stage: &Stage, geometry: &Geometry, width: usize) -> (Reader, u
         }
         let load = if stride <= 1 { 1.0 } else { width as f32 * if scattered { 1.0 } else { 0.5 } };
         let vectors = dim.len.div_ceil(width) as f32;
+        // What cells cost beside their loads matters when they have few elements.
+        let overhead = |cells: &Dim, task: f32| {
+            let store = if cells.strides.outputs[0] <= 1 { 1.0 } else { width as f32 };
+            let cost = task + cells.len.div_ceil(width) as f32 * store;
+            cost / (cells.len as f32 * geometry.count().max(1) as f32)
+        };
         match reader {
-            Reader::Parallel => (vectors * load + cpu::ROW_COST) / dim.len.max(1) as f32,
+            Reader::Parallel => {
+                (vectors * load + cpu::ROW_COST) / dim.len.max(1) as f32
+                    + overhead(geometry.cell_axis(), cpu::STRIP_COST)
+            }
             Reader::Perpendicular if rows_to_join(stage, geometry, dim, width).is_some() => {
                 1.0 / width as f32
             }
-            Reader::Perpendicular => vectors * load / dim.len as f32,
+            Reader::Perpendicular => {
+                vectors * load * refetches(stage, geometry, dim) / dim.len as f32
+                    + overhead(dim, cpu::BLOCK_COST)
+            }
         }
     };
     let reader = stage.strategy.reader.or(stage.invariant.then_some(Reader::Parallel));
@@ -181,6 +193,16 @@ fn cheapest_axis(stage: &Stage, geometry: &Geometry, width: usize) -> (Reader, u
     let (_, reader, at) =
         costs.min_by(|a, b| a.0.total_cmp(&b.0)).expect("neither list of axes is empty");
     (reader, at)
+}
+
+/// How much dearer lanes along `cells` are because the tasks of nearer cells fetch the same lines.
+fn refetches(stage: &Stage, geometry: &Geometry, cells: &Dim) -> f32 {
+    let nearer = geometry
+        .kept
+        .iter()
+        .filter(|dim| (1..geometry.stride(cells)).contains(&geometry.stride(dim)));
+    let bytes = nearer.fold(stage.element_bytes, |bytes, dim| bytes.saturating_mul(dim.len));
+    (bytes.min(CACHE_LINE_BYTES) / cpu::GATHER_BYTES).max(1) as f32
 }
 
 /// On a GPU, a vector pays only where it is one load; elsewhere the units side by side do its job.
@@ -229,9 +251,12 @@ fn rows_to_join(stage: &Stage, geometry: &Geometry, cells: &Dim, width: usize) -
         true => cells.len < 4 * width,
         false => to_align > 1 || cells.len < wanted && !cells.len.is_power_of_two(),
     };
-    let rows = to_align * (wanted / (to_align * cells.len)).max(1).next_power_of_two();
     // Joining adds a pass, whose input must be small beside this one's.
-    let long = span.len >= rows * stage.least_part_len() && stage.repays_reshaping(geometry);
+    let most = span.len / stage.least_part_len().max(1) / to_align;
+    let best = (wanted / (to_align * cells.len)).max(1).next_power_of_two();
+    let rows =
+        to_align * if stage.hardware.is_cpu() { best.min(1 << most.max(1).ilog2()) } else { best };
+    let long = rows > 1 && rows <= most * to_align && stage.repays_reshaping(geometry);
     let allowed = stage.may_rearrange() && stage.strategy.merge == Merge::Scratch && width > 1;
     (allowed && helps && long && (0..stage.inputs).all(dense)).then_some(rows)
 }

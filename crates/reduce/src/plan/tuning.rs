@@ -48,6 +48,11 @@ pub mod cpu {
     pub const LIGHT_PACKED_LEN: usize = 12;
     /// What starting a row and merging its lanes cost, in vector loads.
     pub const ROW_COST: f32 = 4.0;
+    /// In the same, what it costs to start on a block of columns, and on a vector of rows.
+    pub const BLOCK_COST: f32 = 48.0;
+    pub const STRIP_COST: f32 = 96.0;
+    /// Memory delivers this many bytes in the time that one lane takes to gather.
+    pub const GATHER_BYTES: usize = 16;
     /// Narrow rows are joined up to this many vectors.
     pub const FLAT_VECTORS: usize = 16;
     /// The most tiles in a piece of a long segment: few enough to share out evenly.
