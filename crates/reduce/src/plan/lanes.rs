@@ -102,7 +102,8 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         && is_light(stage)
         && geometry.span().len < cpu::STREAM_ROWS / 4
     {
-        lanes.tile = cpu::BAG_TILE;
+        let in_order = geometry.cell_axis().len >= cpu::IN_ORDER_VECTORS * width;
+        lanes.tile = if in_order { 1 } else { cpu::BAG_TILE };
     }
     Ok(lanes)
 }
@@ -163,6 +164,9 @@ fn cheapest_axis(stage: &Stage, geometry: &Geometry, width: usize) -> (Reader, u
         let vectors = dim.len.div_ceil(width) as f32;
         // What cells cost beside their loads matters when they have few elements.
         let overhead = |cells: &Dim, task: f32| {
+            if !stage.repays_reshaping(geometry) {
+                return 0.0;
+            }
             let store = if cells.strides.outputs[0] <= 1 { 1.0 } else { width as f32 };
             let cost = task + cells.len.div_ceil(width) as f32 * store;
             cost / (cells.len as f32 * geometry.count().max(1) as f32)

@@ -11,7 +11,7 @@ pub(super) fn distance(draft: &Draft, stage: &Stage) -> PerOperand {
     let element_bytes = stage.element_bytes;
     let Draft { geometry, lanes, cutting, .. } = draft;
     let (span, cells) = (geometry.span(), geometry.cell_axis());
-    let bytes = if lanes.reader == Reader::Parallel {
+    let bytes = if lanes.reader == Reader::Parallel || lanes.tile == 1 {
         cpu::ROW_PREFETCH_BYTES
     } else {
         cpu::COLUMN_PREFETCH_BYTES

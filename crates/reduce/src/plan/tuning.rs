@@ -59,7 +59,9 @@ pub mod cpu {
     pub const PIECE_TILES: usize = 128;
     /// The most vectors that are read of every segment, to save branching on its length.
     pub const BRIEF_VECTORS: usize = 4;
-    /// Down the columns of short segments, pairs of rows read memory nearly in order.
+    /// Down the columns of short segments, reading strictly in order was 20% faster, once a row has
+    /// this many vectors and no add waits for the row above. Narrower rows go in pairs.
+    pub const IN_ORDER_VECTORS: usize = 8;
     pub const BAG_TILE: usize = 2;
     /// The segments of an axis up to this long are folded with a row in each lane.
     pub const GATHERED_LEN: usize = 16;
