@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use cubecl::client::Client;
-
 use cubecl::server::{Handle, ReduceOperation};
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::op::{Arity, Method, Types};

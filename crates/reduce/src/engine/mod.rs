@@ -1,8 +1,7 @@
-//! The kernel side of a pass: locate the cells, fold a range, merge lanes, merge the team, finish
+//! The kernel side of a fold: locate the cells, fold a range, merge lanes, merge the team, finish
 //! and commit.
 //!
-//! The index arithmetic in [`Walk`], [`Task`], [`Row`] and [`Columns`] is `#[cube]` code that also
-//! runs on the host, so a simulation checks the very code that the device runs.
+//! [`reduce_row()`] runs it inside a kernel of your own.
 
 mod arrival;
 mod blueprint;
@@ -21,17 +20,22 @@ mod strip;
 mod walk;
 mod writer;
 
-pub use arrival::{Handoff, HandoffExpand};
-pub use blueprint::*;
-pub use convert::Stored;
-pub use declare::*;
+pub use blueprint::Reader;
 pub use inline::*;
 pub(crate) use memory::CACHE_LINE_BYTES;
-pub use memory::CpuAccess;
-pub use offsets::*;
-pub use parallel::Row;
-pub use perpendicular::Columns;
-pub use pipeline::*;
-pub use port::*;
-pub use segments::{Ragged, Segmenting, SegmentingExpand};
-pub use walk::*;
+// For the crate that launches, and for the simulation, which runs the index arithmetic on the host.
+#[doc(hidden)]
+pub use {
+    arrival::{Handoff, HandoffExpand},
+    blueprint::{Arrangement, Blueprint, Reading},
+    convert::Stored,
+    declare::*,
+    memory::CpuAccess,
+    offsets::*,
+    parallel::Row,
+    perpendicular::Columns,
+    pipeline::*,
+    port::*,
+    segments::{Ragged, Segmenting, SegmentingExpand},
+    walk::*,
+};

@@ -4,10 +4,8 @@ use super::Processor;
 use super::geometry::Geometry;
 use super::lanes::Lanes;
 use super::passes::Stage;
-
 use super::team::{Crew, resident_units};
 use super::tuning::{self, cpu, emulated, gpu};
-
 use crate::engine::{Arrangement, Cuts, Ragged, Reader};
 
 /// The cuts of a pass, and what its kernel must know of them.

@@ -6,7 +6,6 @@ use cubefold_tile::{CellRead, DrainPlan};
 
 use super::{Pass, Plan};
 use crate::engine::{Arrangement, Axis, POSITION, PortSpec};
-
 use crate::program::{Folding, Program};
 use crate::select::{Recipe, Sweep};
 

@@ -45,7 +45,6 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         flat: Flattening::default(),
     };
     // Few kernels serve all small inputs, where compiling another costs more than it ever saves.
-
     let tuned = stage.is_large(geometry);
     if stage.repays_reshaping(geometry) && is_packable(stage, geometry, width) {
         let tile = geometry.span().len;

@@ -8,7 +8,6 @@ use super::passes::Stage;
 use super::strategy::require;
 use super::tuning::cpu;
 use super::{Merge, Plan, Segmented, cuts, lanes, team};
-
 use crate::Result;
 use crate::engine::{Ragged, Reader};
 
@@ -56,7 +55,7 @@ pub(super) fn fill(
     let columns = columns
         || stage.hardware.is_cpu()
             && axis_len <= cpu::GATHERED_LEN
-            && geometry.cell_axis().len >= cpu::GATHERED_LEN;
+            && geometry.kept.iter().any(|dim| dim.len >= cpu::GATHERED_LEN);
     let reader =
         strategy.reader.unwrap_or(if columns { Reader::Perpendicular } else { Reader::Parallel });
     let longest = extent.map_or(axis_len, |extent| extent.longest);

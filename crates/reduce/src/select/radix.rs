@@ -10,7 +10,6 @@ use super::band::{Band, Counts, Passed, collect, count_from, team_sum};
 use super::key::{greatest, least, wrapping_type};
 use super::rows::{Role, Rows, port, repeated};
 use super::{Order, TILE};
-
 use crate::op::{Index, Key};
 
 /// Two bits would take more reads, and four more comparisons than a read leaves time for.
