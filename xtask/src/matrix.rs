@@ -195,6 +195,8 @@ impl Lanes {
         }
         if self.backend == Backend::Cpu {
             steps.push(("doc tests", test(&["--doc"])));
+        } else if whole {
+            steps.push(("graph capture", test(&["--test", "graph"])));
         }
         let failed: Vec<_> =
             steps.iter().filter(|(_, outcome)| outcome.is_err()).map(|&(name, _)| name).collect();

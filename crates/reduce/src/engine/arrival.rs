@@ -41,7 +41,7 @@ impl Handoff {
         sync_storage();
         if UNIT_POS == 0 {
             let mut arrived = words[0].fetch_add(1u64) + 1u64 - base;
-            if arrived - 1u64 >= cubes {
+            if arrived > cubes {
                 let displaced = words[0].exchange(base + 1u64) - base;
                 arrived = 1u64;
                 // Another cube started the count in between, so put back what it had reached.
