@@ -27,7 +27,7 @@ pub fn run_pass(
     run_cube(CUBE_POS, sources, sinks, walk, blueprint);
 }
 
-/// Follows [`run_pass`]: the last cube to get here carries out the pass that merges the states.
+/// Follows `run_pass`: the last cube to get here carries out the pass that merges the states.
 #[cube]
 pub fn run_merge(
     handoff: &Handoff,
