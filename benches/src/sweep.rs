@@ -126,6 +126,7 @@ impl Dice {
             set: Vec::new(),
             offsets: None,
             lengths,
+            first_length: None,
             class: Some(if bytes < 4e6 { "small" } else { class }.into()),
             expect: None,
             error: None,

@@ -1,48 +1,68 @@
 //! Describing a client's device to the planner.
 
+use std::sync::Once;
+
 use cubecl::client::Client;
 use cubefold_reduce::plan::Hardware;
+
+/// CubeCL 0.11 offers 64-bit addresses on Vulkan, but does not ask for `Shader64BitIndexingEXT`.
+/// Without that, a driver may compute an offset in 32 bits.
+const VULKAN_REACH_BYTES: usize = u32::MAX as usize;
 
 /// What the planner may assume about the device of `client`.
 pub fn hardware(client: &Client) -> Hardware {
     let mut hardware = Hardware::from(client.properties());
-    if client.name() == "wgpu<spirv>" && !has_explicit_shared_layout(client) {
-        hardware.max_shared_bytes = 0;
+    if client.name() == "wgpu<spirv>" {
+        hardware.max_reach_bytes = VULKAN_REACH_BYTES;
+        hardware.max_buffer_bytes = hardware.max_buffer_bytes.min(VULKAN_REACH_BYTES);
+        if !has_explicit_shared_layout(client).unwrap_or_else(assume_none) {
+            hardware.max_shared_bytes = 0;
+        }
     }
     hardware
 }
 
-/// Without `VK_KHR_workgroup_memory_explicit_layout`, CubeCL 0.11 declares shared memory in
-/// invalid SPIR-V, which crashes the driver. It does not report the extension, so ask Vulkan.
-#[cfg(feature = "vulkan")]
-fn has_explicit_shared_layout(client: &Client) -> bool {
-    use cubecl::wgpu::wgpu;
-
-    static ADAPTERS: std::sync::LazyLock<Vec<(String, bool)>> = std::sync::LazyLock::new(|| {
-        let backends = wgpu::Backends::VULKAN;
-        let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-            backends,
-            ..wgpu::InstanceDescriptor::new_without_display_handle()
-        });
-        let describe = |adapter: wgpu::Adapter| {
-            // SAFETY: the raw adapter is only read, and not destroyed.
-            let raw = unsafe { adapter.as_hal::<wgpu::hal::api::Vulkan>() };
-            let name = c"VK_KHR_workgroup_memory_explicit_layout";
-            (
-                adapter.get_info().name,
-                raw.is_some_and(|raw| raw.physical_device_capabilities().supports_extension(name)),
-            )
-        };
-        cubecl::future::block_on(instance.enumerate_adapters(backends))
-            .into_iter()
-            .map(describe)
-            .collect()
+fn assume_none() -> bool {
+    static WARNING: Once = Once::new();
+    WARNING.call_once(|| {
+        log::warn!(
+            "cubefold plans with no shared memory on this Vulkan device, which is slower: turn on \
+             the `wgpu` or `vulkan` feature of cubefold-kernels, and use CubeCL's default compiler"
+        )
     });
-    let alike = || ADAPTERS.iter().filter(|(name, _)| *name == client.properties().identity.name);
-    alike().next().is_some() && alike().all(|&(_, has)| has)
+    false
 }
 
-#[cfg(not(feature = "vulkan"))]
-fn has_explicit_shared_layout(_: &Client) -> bool {
-    false
+/// Whether CubeCL compiles for `client` with `VK_KHR_workgroup_memory_explicit_layout`, if it can
+/// be asked. Without that it declares shared memory in invalid SPIR-V, which crashes the driver.
+#[cfg(feature = "wgpu")]
+pub fn has_explicit_shared_layout(client: &Client) -> Option<bool> {
+    use std::any::TypeId;
+    use std::sync::{PoisonError, RwLock};
+
+    use cubecl::device::DeviceId;
+    use cubecl::device_handle::DeviceHandle;
+    use cubecl::wgpu::{AutoCompiler, WgpuServer};
+
+    type Server = WgpuServer<AutoCompiler>;
+    // Asking waits for the device's queue of tasks, so each device is asked once.
+    static ANSWERS: RwLock<Vec<(DeviceId, bool)>> = RwLock::new(Vec::new());
+
+    let id = Some(client.service_id()).filter(|id| id.service == TypeId::of::<Server>())?.device;
+    let answers = ANSWERS.read().unwrap_or_else(PoisonError::into_inner);
+    if let Some(&(_, answer)) = answers.iter().find(|(device, _)| *device == id) {
+        return Some(answer);
+    }
+    drop(answers);
+    let answer = DeviceHandle::<Server>::new(id)
+        .submit_blocking(|server| server.compilation_options.vulkan.supports_explicit_smem)
+        .ok()?;
+    ANSWERS.write().unwrap_or_else(PoisonError::into_inner).push((id, answer));
+    Some(answer)
+}
+
+/// Another crate turned CubeCL's wgpu runtime on, so this one cannot name it.
+#[cfg(not(feature = "wgpu"))]
+pub fn has_explicit_shared_layout(_: &Client) -> Option<bool> {
+    None
 }

@@ -45,6 +45,8 @@ pub use cubefold_reduce::plan::{Family, Hardware, Merge, Plan, Processor, Sharin
 pub use cubefold_reduce::{Error, Operand, Result, adapt, dtype, op, ops};
 pub use cubefold_tile::{Bounds, DrainPlan, Planes};
 pub use hardware::hardware;
+#[doc(hidden)]
+pub use hardware::has_explicit_shared_layout;
 pub use host::{download, upload};
 #[doc(hidden)]
 pub use kernel::PassKernel;

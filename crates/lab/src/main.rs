@@ -10,11 +10,15 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
+use cubecl::device::DeviceUnavailable;
 use cubefold_benches::{compare, tune};
 use cubefold_testkit::conform::{self, Tally};
 use cubefold_testkit::lane::{Lane, LaneOptions};
 use cubefold_testkit::trials::{self, Topic};
 use cubefold_testkit::{endurance, huge};
+
+/// The usual status of a skipped test. No panic or error gives it.
+const NO_DEVICE: u8 = 77;
 
 #[derive(Parser)]
 struct Cli {
@@ -26,7 +30,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Prints the device's name, or why there is none.
+    /// Prints the device's name; or why there is none, and then exits with status 77.
     Probe,
     /// Runs case files through the public API.
     Conform {
@@ -65,6 +69,12 @@ enum Command {
     /// Compiles kernels for CUDA or HIP, with no device.
     #[cfg(feature = "codegen")]
     Compile(offline::Compile),
+    /// Searches the MSL and C++ of kernels for what their compilers refuse or get wrong.
+    #[cfg(feature = "codegen")]
+    Search(offline::Search),
+    /// Has Tint, the shader compiler of Chromium, check the WGSL of kernels.
+    #[cfg(feature = "codegen")]
+    Browser(offline::Browser),
 }
 
 fn main() -> ExitCode {
@@ -77,11 +87,13 @@ fn main() -> ExitCode {
 fn perform(Cli { lane: options, command }: Cli) -> Result<ExitCode> {
     let lane = || Lane::open(options);
     match command {
-        Command::Probe => {
-            let name = lane().map(|lane| lane.name());
-            println!("{}", name.as_ref().map_or_else(|error| format!("{error:#}"), Clone::clone));
-            return Ok(ExitCode::from(u8::from(name.is_err())));
-        }
+        Command::Probe => match lane() {
+            Err(error) if error.is::<DeviceUnavailable>() => {
+                println!("{error:#}");
+                return Ok(ExitCode::from(NO_DEVICE));
+            }
+            lane => println!("{}", lane?.name()),
+        },
         Command::Conform { every, files } => {
             return Ok(conclude(conform::run(&lane()?, &files, every.get())?));
         }
@@ -114,6 +126,10 @@ fn perform(Cli { lane: options, command }: Cli) -> Result<ExitCode> {
         Command::Dump(dump) => dump.run()?,
         #[cfg(feature = "codegen")]
         Command::Compile(compile) => return Ok(conclude(compile.run(options.backend)?)),
+        #[cfg(feature = "codegen")]
+        Command::Search(search) => return Ok(conclude(search.run()?)),
+        #[cfg(feature = "codegen")]
+        Command::Browser(browser) => return Ok(conclude(browser.run()?)),
     }
     Ok(ExitCode::SUCCESS)
 }

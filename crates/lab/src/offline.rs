@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
 use cubefold_testkit::case::Case;
 use cubefold_testkit::codegen::audit::{self, Audit};
-use cubefold_testkit::codegen::{self, targets};
+use cubefold_testkit::codegen::browser::{self, Tint};
+use cubefold_testkit::codegen::{self, hazards, targets};
 use cubefold_testkit::conform::Tally;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::lane::Backend;
@@ -19,7 +20,7 @@ enum Form {
     /// The IR, folded into expressions.
     Outline,
     Wgsl,
-    /// CUDA C++ or HIP C++.
+    /// CUDA C++, HIP C++ or MSL.
     Cpp,
     /// PTX, or the LLVM IR of an AMD kernel.
     Native,
@@ -54,8 +55,8 @@ impl Dump {
         for pass in &plan.passes {
             let text = match self.form {
                 Form::Plan => break,
-                Form::Ir => codegen::define(pass, &hardware).body.to_string(),
-                Form::Outline => codegen::outline(&codegen::define(pass, &hardware)),
+                Form::Ir => codegen::define(pass, self.device).body.to_string(),
+                Form::Outline => codegen::outline(&codegen::define(pass, self.device)),
                 Form::Wgsl => targets::wgsl(pass, self.device)?,
                 Form::Cpp => targets::cpp(pass, self.device)?,
                 Form::Native => targets::native(pass, self.device)?,
@@ -112,4 +113,51 @@ impl Compile {
         }
         Ok(total)
     }
+}
+
+#[derive(Args)]
+pub struct Search {
+    /// Case files and benchmark suites.
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// Searches one kernel in this many as CUDA C++ and as HIP C++, and every one as MSL.
+    #[arg(long, default_value = "1")]
+    every: NonZeroUsize,
+}
+
+impl Search {
+    pub fn run(&self) -> Result<Tally> {
+        let (cases, every) = (load_all(&self.files)?, self.every.get());
+        let mut tally = Tally::default();
+        for (device, every) in
+            [(Described::Apple, 1), (Described::H100, every), (Described::Rdna3, every)]
+        {
+            hazards::search(&cases, device, every, &mut tally)?;
+        }
+        Ok(tally)
+    }
+}
+
+#[derive(Args)]
+pub struct Browser {
+    /// Case files and benchmark suites.
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// The `tint` command.
+    #[arg(long, required_unless_present = "chromium")]
+    tint: Option<PathBuf>,
+    /// Chromium, which has Tint built in.
+    #[arg(long, conflicts_with = "tint")]
+    chromium: Option<PathBuf>,
+}
+
+impl Browser {
+    pub fn run(self) -> Result<Tally> {
+        let tint = self.tint.map(Tint::Command).or(self.chromium.map(Tint::Chromium));
+        browser::check(&load_all(&self.files)?, &tint.context("Tint is needed")?)
+    }
+}
+
+fn load_all(files: &[PathBuf]) -> Result<Vec<Case>> {
+    Ok(files.iter().map(|file| Case::load_all(file)).collect::<Result<Vec<_>>>()?.concat())
 }

@@ -20,7 +20,7 @@ fn gpu(types: &[ElemType]) -> Hardware {
         max_bindings: 7,
         max_width: 4,
         max_buffer_bytes: 128 << 20,
-        cubes_hand_over: false,
+        max_reach_bytes: usize::MAX,
         wide_addresses: false,
         types: types.iter().copied().collect(),
         atomic_types: [I32].into_iter().collect(),

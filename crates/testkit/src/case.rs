@@ -32,6 +32,7 @@ pub struct Case {
     pub set: Vec<(usize, Number)>,
     pub offsets: Option<Vec<i64>>,
     pub lengths: Option<Vec<usize>>,
+    pub first_length: Option<usize>,
     pub class: Option<String>,
     pub expect: Option<Expect>,
     pub error: Option<String>,
@@ -131,7 +132,8 @@ impl Case {
             let axis = request.reduced(self.shape.len()).iter().position(|&reduced| reduced);
             let len = self.shape[axis.context("`lengths` needs a reduced axis")?];
             ensure!(lengths.iter().any(|&length| length > 0), "`lengths` never reach the end");
-            let (mut lengths, mut offsets, mut end) = (lengths.iter().cycle(), vec![0], 0usize);
+            let mut lengths = self.first_length.iter().chain(lengths.iter().cycle());
+            let (mut offsets, mut end) = (vec![0], 0usize);
             while end < len
                 && let Some(&length) = lengths.next()
             {

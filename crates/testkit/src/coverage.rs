@@ -17,10 +17,6 @@ impl Coverage {
     pub fn record(&mut self, plan: &Plan) {
         for pass in &plan.passes {
             let Some(pass) = pass.program.folding() else { continue };
-            if let Some(merge) = &pass.merge {
-                let old = variant(merge.folding.blueprint.accumulation.cell_read());
-                self.0.extend(["last cube merges".into(), format!("old value {old}")]);
-            }
             let (reading, how) = (pass.blueprint.reading, pass.blueprint.accumulation);
             self.0.extend([
                 format!("reader {}", variant(reading.reader)),
@@ -65,9 +61,6 @@ impl Coverage {
                 "plan OneSlot",
                 "old value AtCommit",
             ]);
-        }
-        if hardware.cubes_hand_over {
-            wanted.push("last cube merges");
         }
         if hardware.planes.size > 1 {
             wanted.push("drain Group");

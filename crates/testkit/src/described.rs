@@ -12,6 +12,8 @@ pub enum Described {
     Rdna3,
     /// An Instinct MI300X, with 64 lanes.
     Cdna,
+    /// An Apple GPU, through MSL.
+    Apple,
     /// What every browser guarantees.
     Webgpu,
     /// A software driver, within the same limits.
@@ -36,7 +38,7 @@ impl Described {
             max_width: usize::MAX,
             max_buffer_bytes: 20 << 30,
             wide_addresses: true,
-            cubes_hand_over: true,
+            max_reach_bytes: usize::MAX,
             types: ALL.into_iter().collect(),
             atomic_types: [F32, F64, I32, U32, I64, U64].into_iter().collect(),
         };
@@ -44,6 +46,16 @@ impl Described {
             Self::H100 => gpu(132, 32, 227 << 10),
             Self::Rdna3 => gpu(48, 32, 64 << 10),
             Self::Cdna => gpu(304, 64, 64 << 10),
+            Self::Apple => Hardware {
+                processor: Processor::Gpu { multiprocessors: None },
+                max_cubes: [65535; 2],
+                max_bindings: 30,
+                max_width: 4,
+                max_buffer_bytes: 4 << 30,
+                types: ALL.into_iter().filter(|&dtype| dtype != F64).collect(),
+                atomic_types: [F32, I32, U32].into_iter().collect(),
+                ..gpu(0, 32, 32 << 10)
+            },
             Self::Webgpu => Hardware {
                 processor: Processor::Gpu { multiprocessors: None },
                 planes: Planes::NONE,
@@ -54,7 +66,7 @@ impl Described {
                 max_width: 4,
                 max_buffer_bytes: 128 << 20,
                 wide_addresses: false,
-                cubes_hand_over: false,
+                max_reach_bytes: usize::MAX,
                 types: [F32, I32, U32].into_iter().collect(),
                 atomic_types: [I32, U32].into_iter().collect(),
             },
@@ -65,7 +77,6 @@ impl Described {
                 processor: Processor::Cpu { cores: 64, vector_bytes: 64 },
                 planes: Planes::NONE,
                 max_units: 64,
-                cubes_hand_over: false,
                 ..gpu(0, 1, 32 << 10)
             },
         }

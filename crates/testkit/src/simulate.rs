@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use cubecl::prelude::AddressType;
 use cubefold_kernels::{Hardware, Plan, Reader};
 use cubefold_reduce::engine::{Arrangement, Columns, Offsets, POSITION, Row, Run, Task};
-use cubefold_reduce::plan::{BufferId, Pass, Ports, View};
+use cubefold_reduce::plan::{BufferId, Pass, View};
 use cubefold_reduce::program::{Folding, Program};
 use cubefold_reduce::select::Step;
 use cubefold_tile::{
@@ -38,27 +38,9 @@ pub struct Traffic {
     pub sectors: usize,
 }
 
-/// The passes of `plan`, where one that the last cube runs stands as if it were launched.
-fn stages(plan: &Plan) -> impl Iterator<Item = Pass> {
-    plan.passes.iter().flat_map(|pass| {
-        let merge = pass.program.folding().and_then(|folding| folding.merge.as_ref());
-        let merge = merge.zip(pass.ports.merge.clone()).map(|(merge, ports)| {
-            assert_eq!(merge.cubes, pass.cube_count(), "every cube must arrive");
-            assert_eq!(merge.folding.blueprint.layout().units, pass.program.layout().units);
-            Pass {
-                program: Program::Fold(merge.folding.clone()),
-                ports: Ports { sources: ports.sources, sinks: ports.sinks, ..pass.ports.clone() },
-                cubes: [merge.merging_cubes, 1],
-                ..pass.clone()
-            }
-        });
-        [pass.clone()].into_iter().chain(merge)
-    })
-}
-
 /// Checks that no pass of `plan` exceeds a limit of `hardware`. It takes no time at any size.
 pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
-    for pass in stages(plan) {
+    for pass in &plan.passes {
         let layout = pass.program.layout();
         let (state_bytes, width, tasks, tasks_per_team) = match &pass.program {
             Program::Fold(Folding { blueprint, walk, .. }) => (
@@ -77,6 +59,7 @@ pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
         let limits = [
             ("units", layout.units, hardware.max_units),
             ("cubes along x", pass.cubes[0], hardware.max_cubes[0]),
+            ("units along x", pass.cubes[0] * layout.units, u32::MAX as usize),
             ("cubes along y", pass.cubes[1], hardware.max_cubes[1]),
             ("shared bytes", shared, hardware.max_shared_bytes),
             ("bindings", pass.buffers.len(), hardware.max_bindings),
@@ -116,8 +99,7 @@ pub fn simulate(
         memory.extend(output.offsets().map(|offset| ((BufferId::Output(at), offset), OLD_VALUE)));
     }
     let mut traffic = Traffic::default();
-    for (number, pass) in stages(plan).enumerate() {
-        let pass = &pass;
+    for (number, pass) in plan.passes.iter().enumerate() {
         let folding = pass.program.folding().context("only folds are simulated")?;
         let mut launch = Launch {
             plan,

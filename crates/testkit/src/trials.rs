@@ -55,9 +55,9 @@ prop_compose! {
         merge in prop_oneof![3 => Just(Merge::Scratch), 1 => Just(Merge::Atomic), 1 => Just(Merge::Ordered)],
         drain_plan in weighted(0.3, select(&[DrainPlan::SpillAll, DrainPlan::OneSlot][..])),
         bounds in weighted(0.3, select(&[Bounds::Branch, Bounds::Unchecked][..])),
-        (wide_addresses, separate_merge) in (prop::bool::weighted(0.1), prop::bool::weighted(0.3)),
+        wide_addresses in prop::bool::weighted(0.1),
     ) -> Forced {
-        Forced { reader, width, tile, sharing, units, split, merge, separate_merge, drain_plan, bounds, wide_addresses, ..Forced::default() }
+        Forced { reader, width, tile, sharing, units, split, merge, drain_plan, bounds, wide_addresses, ..Forced::default() }
     }
 }
 
@@ -250,7 +250,6 @@ pub fn every_path(
         },
         Forced { bounds: Some(Bounds::Branch), ..base },
         split(Merge::Scratch),
-        Forced { separate_merge: true, ..split(Merge::Scratch) },
         split(Merge::Ordered),
         split(Merge::Atomic),
     ];

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use cubecl::prelude::KernelMetadata;
 use cubefold_kernels::dtype::{F32, U8};
-use cubefold_kernels::{Hardware, Processor};
+use cubefold_kernels::{Error, Hardware, Processor, Sharing};
+use cubefold_reduce::plan::Pass;
 use cubefold_reduce::program::{Folding, Program};
 use cubefold_testkit::case::Case;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::simulate::{Traffic, check_limits, simulate};
-use cubefold_testkit::trial::{Planned, Trial};
+use cubefold_testkit::trial::{Call, Layout, Planned, Trial};
 use cubefold_testkit::{codegen, ops, trials};
 
 fn walk(hardware: &Hardware, planned: &Planned) -> anyhow::Result<Traffic> {
@@ -119,7 +120,7 @@ fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
             assert!(filled, "{context}");
             let percent = match case.args.k {
                 None if case.op != "median" => 2,
-                Some(k) if 100 * k as usize <= case.shape[1] => 15,
+                Some(k) if 100 * k as usize <= case.shape[case.shape.len() - 1] => 15,
                 _ => continue,
             };
             assert!(100 * plan.scratch.iter().sum::<usize>() < percent * bytes, "{context}");
@@ -138,6 +139,33 @@ fn addresses_widen_past_two_to_the_31() {
         (cubecl::prelude::AddressType::U64, cubefold_kernels::dtype::U64)
     );
     check_limits(&huge, &hardware).unwrap();
+}
+
+#[test]
+fn a_launch_of_more_than_two_to_the_32_units_takes_rows_of_cubes() {
+    let hardware = Described::Cdna.hardware();
+    let mut trial = Trial::dense("max", U8, &[1 << 27, 64], &[1]);
+    trial.strategy.sharing = Some(Sharing::Plane);
+    let plan = trial.plan(&hardware).unwrap().plan;
+    check_limits(&plan, &hardware).unwrap();
+    let Pass { cubes: [x, y], program, .. } = &plan.passes[0];
+    assert!(x * y * program.layout().units >= 1 << 33, "{plan}");
+}
+
+#[test]
+fn a_view_past_the_reach_of_the_device_is_refused() {
+    let hardware = Hardware { max_reach_bytes: 1 << 20, ..Described::H100.hardware() };
+    let sum = |rows| Trial::dense("sum", F32, &[rows, 256], &[1]);
+    let far = Layout { offset: 1 << 18, ..Layout::default() };
+    sum(1024).plan(&hardware).unwrap();
+    for trial in [
+        sum(1025),
+        Trial { layout: far.clone(), ..sum(1) },
+        Trial { call: Call::Into(far), ..sum(1) },
+    ] {
+        let refusal = trial.plan(&hardware).err();
+        assert!(matches!(refusal, Some(Error::TooLarge { limit: 0x10_0000, .. })), "{trial:?}");
+    }
 }
 
 /// The suite's dense cases, with their longest axes cut so that a walk takes a moment.

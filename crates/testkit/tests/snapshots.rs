@@ -1,12 +1,14 @@
 //! Plans and IR as text, made with no device. Review a change with `cargo insta review`.
 
+use std::collections::HashMap;
+use std::fmt::Write;
 use std::path::Path;
 
 use cubecl::prelude::*;
 use cubefold_kernels::dtype::F32;
 use cubefold_kernels::{DrainPlan, Merge, Sharing, Strategy};
 use cubefold_testkit::case::Case;
-use cubefold_testkit::codegen::{define, outline};
+use cubefold_testkit::codegen::{define, kernel, outline};
 use cubefold_testkit::described::Described::{self, Cpu64, H100, Webgpu};
 use cubefold_testkit::trial::{Call, Layout, Trial};
 use cubefold_tile::int;
@@ -31,7 +33,7 @@ fn check(name: &str, device: Described, trial: Trial) {
     let hardware = device.hardware();
     let plan = trial.plan(&hardware).unwrap().plan;
     let pass = plan.passes.last().unwrap();
-    insta::assert_snapshot!(name, format!("{pass}\n\n{}", outline(&define(pass, &hardware))));
+    insta::assert_snapshot!(name, format!("{pass}\n\n{}", outline(&define(pass, device))));
 }
 
 #[test]
@@ -52,14 +54,10 @@ fn each_path_with_sum() {
     check("rows_packed", H100, trial("sum", &[64, 3], 1, Strategy { tile: None, ..small() }));
     check("rows_cpu", Cpu64, rows(small()));
     check("columns", H100, trial("sum", &[100, 64], 0, small()));
-    let flat = trial("sum", &[8191, 3], 0, Strategy { separate_merge: true, ..small() })
-        .plan(&H100.hardware())
-        .unwrap()
-        .plan;
-    insta::assert_snapshot!("columns_flat", outline(&define(&flat.passes[0], &H100.hardware())));
+    let flat = trial("sum", &[8191, 3], 0, small()).plan(&H100.hardware()).unwrap().plan;
+    insta::assert_snapshot!("columns_flat", outline(&define(&flat.passes[0], H100)));
     let split = Strategy { split: Some(2), ..small() };
-    check("merge_of_states", H100, rows(Strategy { separate_merge: true, ..split }));
-    check("last_cube_merges", H100, rows(Strategy { width: Some(1), tile: Some(1), ..split }));
+    check("merge_of_states", H100, rows(split));
     check("atomic", H100, rows(Strategy { split: Some(2), merge: Merge::Atomic, ..small() }));
     check("onto_the_cell", H100, Trial { call: Call::Onto(Layout::default()), ..rows(small()) });
 }
@@ -115,12 +113,39 @@ fn integer_folding_leaves_no_dead_arithmetic() {
     insta::assert_snapshot!("integer_folding", outline(&kernel));
 }
 
+fn suite(name: &str) -> Vec<Case> {
+    let suites = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/suites");
+    Case::load_all(&suites.join(name)).unwrap()
+}
+
+/// One snapshot has every plan, and one for each class has the kernels that its cases need first.
+#[test]
+fn the_gpu_suite_on_an_h100() {
+    let hardware = H100.hardware();
+    let (mut plans, mut names, mut classes) = (String::new(), HashMap::new(), HashMap::new());
+    for case in suite("gpu.jsonl") {
+        let plan = case.request().unwrap().plan_new(&hardware, &case.view()).unwrap();
+        writeln!(plans, "# {}\n{plan}", case.id).unwrap();
+        for (number, pass) in (1..).zip(&plan.passes) {
+            let name = names.entry(kernel(pass, &hardware).id()).or_insert_with(|| {
+                let name = format!("{}/{number}", case.id);
+                let kernels: &mut String = classes.entry(case.class.clone().unwrap()).or_default();
+                writeln!(kernels, "# {name}\n{}", outline(&define(pass, H100))).unwrap();
+                name
+            });
+            writeln!(plans, "kernel {number}: {name}, on {:?}", pass.buffers).unwrap();
+        }
+        plans.push('\n');
+    }
+    insta::assert_snapshot!("suite_plans", plans);
+    for (class, kernels) in classes {
+        insta::assert_snapshot!(format!("suite_kernels_{class}"), kernels);
+    }
+}
+
 #[test]
 fn plans_for_described_devices() {
-    let suite = Case::load_all(
-        &Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/suites/cpu.jsonl"),
-    )
-    .unwrap();
+    let suite = suite("cpu.jsonl");
     let shown = [
         "sum-all",
         "sum-odd-rows",
@@ -128,7 +153,7 @@ fn plans_for_described_devices() {
         "sum-narrow-columns",
         "average-pool",
         "argmax-columns",
-        "batch-norm",
+        "channel-moments",
     ];
     for device in Described::all() {
         let plan = |case: &Case| {

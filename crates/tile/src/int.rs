@@ -7,6 +7,8 @@
 use cubecl::ir::{ConstantValue, ElemType, ExpandValue};
 use cubecl::prelude::*;
 
+use crate::wrapping;
+
 /// The exact value of a constant operand.
 fn known<I: Int>(value: &NativeExpand<I>) -> Option<i128> {
     value.constant().map(|constant| constant.as_i128())
@@ -81,6 +83,15 @@ macro_rules! folding {
     };
 }
 
+type Single<I> = NativeExpand<Vector<I, Const<1>>>;
+
+/// An operation of [`wrapping`] on scalars, which the IR does not tell from vectors of one lane.
+fn wrapped<I: Int>(
+    op: fn(&Scope, Single<I>, Single<I>) -> Single<I>,
+) -> impl Fn(&Scope, ExpandValue, ExpandValue) -> ExpandValue {
+    move |scope, a, b| op(scope, a.into(), b.into()).expand
+}
+
 /// A `mut` operand must be read now, or the result would follow its later assignments.
 fn snapshot<I: Int>(scope: &Scope, value: NativeExpand<I>) -> NativeExpand<I> {
     match value.constant() {
@@ -91,17 +102,17 @@ fn snapshot<I: Int>(scope: &Scope, value: NativeExpand<I>) -> NativeExpand<I> {
 
 folding!(
     /// `a + b`.
-    add, |a, b| Some(a + b), I::__expand_native_add,
+    add, |a, b| Some(a + b), wrapped::<I>(wrapping::add::expand),
     (_, Some(0)) => Left, (Some(0), _) => Right
 );
 folding!(
     /// `a - b`.
-    sub, |a, b| Some(a - b), I::__expand_native_sub,
+    sub, |a, b| Some(a - b), wrapped::<I>(wrapping::sub::expand),
     (_, Some(0)) => Left
 );
 folding!(
     /// `a * b`.
-    mul, |a, b| Some(a.wrapping_mul(b)), I::__expand_native_mul,
+    mul, |a, b| Some(a.wrapping_mul(b)), wrapped::<I>(wrapping::mul::expand),
     (_, Some(1)) => Left, (Some(1), _) => Right, (Some(0), _) | (_, Some(0)) => Zero
 );
 folding!(
@@ -178,8 +189,9 @@ fn picked<T>(entries: impl Iterator<Item = T>, picks: u64) -> impl Iterator<Item
 /// 1, in a form that no compiler folds.
 ///
 /// As the step of a loop it stops unrolling. Where the body is unrolled enough already, more makes
-/// ptxas spill and LLVM take longer.
+/// ptxas spill and LLVM take longer. It reads nothing that differs within a cube, so a browser
+/// accepts a barrier in such a loop.
 #[cube]
 pub fn opaque_one() -> usize {
-    1 + usize::cast_from(CUBE_POS_X + UNIT_POS_X >= CUBE_COUNT_X + CUBE_DIM_X)
+    1 + usize::cast_from(CUBE_POS_X >= CUBE_COUNT_X + CUBE_COUNT_Y)
 }

@@ -6,7 +6,7 @@
 //!
 //! | layer | items | where the result is valid |
 //! |---|---|---|
-//! | a unit | [`monoid`], [`order`], [`int`], [`lanes`], [`State`], [`Combiner`], [`Bank`] | in that unit |
+//! | a unit | [`monoid`], [`order`], [`int`], [`wrapping`], [`lanes`], [`State`], [`Combiner`], [`Bank`] | in that unit |
 //! | a plane | [`UnitShare`], [`Drain`] | in every lane that shares the cell |
 //! | a cube | [`Team`], [`DrainPlan`], [`scan_team()`] | in every unit of the team |
 //! | memory | [`MaskedView`], [`WriteMode`], [`InitFrom`], [`CellRead`], [`SplitShare`] | in the cell |
@@ -24,9 +24,12 @@ pub mod lanes;
 mod masked;
 pub mod monoid;
 pub mod order;
+mod plane;
 mod scan;
 mod share;
 mod state;
+mod target;
+pub mod wrapping;
 mod write;
 
 pub use accumulate::*;
@@ -40,4 +43,5 @@ pub use monoid::Monoid;
 pub use scan::*;
 pub use share::*;
 pub use state::*;
+pub use target::*;
 pub use write::*;

@@ -5,8 +5,8 @@
 
 use cubecl::prelude::*;
 
-use crate::lanes;
 use crate::order::{self, End};
+use crate::{lanes, plane, wrapping};
 
 /// An identity and an associative, commutative operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,8 +84,8 @@ fn native<K: Numeric, N: Size>(
     b: Vector<K, N>,
 ) -> Vector<K, N> {
     match monoid {
-        Monoid::Sum => a + b,
-        Monoid::Product => a * b,
+        Monoid::Sum => wrapping::add::<K, N>(a, b),
+        Monoid::Product => wrapping::mul::<K, N>(a, b),
         Monoid::Max => max(a, b),
         Monoid::Min => min(a, b),
     }
@@ -179,8 +179,35 @@ pub fn fold_lanes<T: Numeric, N: Size>(#[comptime] monoid: Monoid, x: Vector<T, 
     decode::<T, K, Const<1>>(monoid, lanes::from_scalars::<K, Const<1>>(seq![key])).extract(0usize)
 }
 
-/// Combines `x` over the whole plane with the native instruction. Every unit of the plane must
-/// call it, and every unit gets the result.
+#[cube]
+fn native_plane<K: Numeric, N: Size>(#[comptime] monoid: Monoid, x: Vector<K, N>) -> Vector<K, N> {
+    let define!(W) = wrapping::working_type::<K>();
+    plane::converge();
+    match monoid {
+        Monoid::Sum => Vector::cast_from(plane_sum(Vector::<W, N>::cast_from(x))),
+        Monoid::Product => Vector::cast_from(plane_prod(Vector::<W, N>::cast_from(x))),
+        Monoid::Max => plane_max(x),
+        Monoid::Min => plane_min(x),
+    }
+}
+
+#[cube]
+fn shuffled_plane<K: Numeric, N: Size>(
+    #[comptime] monoid: Monoid,
+    x: Vector<K, N>,
+) -> Vector<K, N> {
+    let mut all = x;
+    let mut mask = 1u32;
+    while mask < min(PLANE_DIM, CUBE_DIM) {
+        plane::converge();
+        all = native::<K, N>(monoid, all, plane::shuffle_xor::<K, N>(all, mask));
+        mask *= 2;
+    }
+    all
+}
+
+/// Combines `x` over the whole plane, with the native instruction where its type has one. Every
+/// unit of the plane must call it, and every unit gets the result.
 #[cube]
 pub fn fold_plane<T: Numeric, N: Size>(
     #[comptime] monoid: Monoid,
@@ -188,11 +215,11 @@ pub fn fold_plane<T: Numeric, N: Size>(
 ) -> Vector<T, N> {
     let define!(K) = working_type::<T>(monoid);
     let key = encode::<T, K, N>(monoid, x);
-    let all = match monoid {
-        Monoid::Sum => plane_sum(key),
-        Monoid::Product => plane_prod(key),
-        Monoid::Max => plane_max(key),
-        Monoid::Min => plane_min(key),
+    let too_wide = plane::is_too_wide::<K>().comptime();
+    let all = if comptime!(too_wide) {
+        shuffled_plane::<K, N>(monoid, key)
+    } else {
+        native_plane::<K, N>(monoid, key)
     };
     decode::<T, K, N>(monoid, all)
 }

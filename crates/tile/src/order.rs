@@ -6,6 +6,8 @@
 use cubecl::ir::{ElemType, FloatKind, IntKind};
 use cubecl::prelude::*;
 
+use crate::wrapping;
+
 /// Which end of the order wins. NaN wins at either.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum End {
@@ -137,10 +139,11 @@ pub fn rank<T: Numeric, K: Int, N: Size>(x: Vector<T, N>, #[comptime] end: End) 
     if comptime!(dtype.is_float()) {
         let size = magnitude::<T, K, N>(x);
         let negative = bits.less_than(&zero);
+        let negated = wrapping::sub::<K, N>(zero, size);
         let key = if comptime!(end == End::Largest) {
-            select_many(negative, zero - size, size)
+            select_many(negative, negated, size)
         } else {
-            select_many(negative, size, zero - size)
+            select_many(negative, size, negated)
         };
         select_many(is_nan::<T, N>(x), splat::<K, N>(comptime!(magnitude_mask(dtype))), key)
     } else {
@@ -169,7 +172,8 @@ fn nan_shift<T: Numeric, K: Int, N: Size>(#[comptime] end: End) -> Vector<K, N> 
 /// bits, so `-0` lies just below `0`.
 #[cube]
 pub fn to_key<T: Numeric, K: Int, N: Size>(x: Vector<T, N>, #[comptime] end: End) -> Vector<K, N> {
-    reflect_negatives::<K, N>(Vector::reinterpret(x)) + nan_shift::<T, K, N>(end)
+    let reflected = reflect_negatives::<K, N>(Vector::reinterpret(x));
+    wrapping::add::<K, N>(reflected, nan_shift::<T, K, N>(end))
 }
 
 /// The inverse of [`to_key()`].
@@ -178,5 +182,6 @@ pub fn from_key<T: Numeric, K: Int, N: Size>(
     key: Vector<K, N>,
     #[comptime] end: End,
 ) -> Vector<T, N> {
-    Vector::reinterpret(reflect_negatives::<K, N>(key - nan_shift::<T, K, N>(end)))
+    let reflected = wrapping::sub::<K, N>(key, nan_shift::<T, K, N>(end));
+    Vector::reinterpret(reflect_negatives::<K, N>(reflected))
 }

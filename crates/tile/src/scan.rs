@@ -2,7 +2,7 @@
 
 use cubecl::prelude::*;
 
-use crate::{CubeLayout, int, member_of, team_of};
+use crate::{CubeLayout, int, member_of, plane, team_of};
 
 /// The sum of `value` over the earlier members of the team, and over all of them.
 ///
@@ -18,6 +18,7 @@ pub fn scan_team(value: u32, #[comptime] layout: CubeLayout) -> (u32, u32) {
     #[unroll]
     for level in 0..comptime!(per_plane.ilog2() as usize) {
         let bit = comptime!(1usize << level);
+        plane::converge();
         let theirs = plane_shuffle_xor(all, comptime!(bit as u32));
         before += select(member & bit == 0, 0u32, theirs);
         all += theirs;

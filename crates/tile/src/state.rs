@@ -3,7 +3,7 @@
 use cubecl::ir::interfaces::TypedExt;
 use cubecl::prelude::*;
 
-use crate::lanes;
+use crate::{lanes, plane};
 
 #[doc(hidden)]
 pub struct SlotMarker;
@@ -172,10 +172,11 @@ impl State {
 
     /// The state of the unit whose position in the plane differs by `mask`. A collective.
     pub fn shuffle_xor(&self, mask: u32) -> State {
+        plane::converge();
         let mut theirs = State::empty();
         #[unroll]
         for at in 0..self.slots() {
-            theirs.push(plane_shuffle_xor(self.focus(at), mask));
+            theirs.push(plane::shuffle_xor::<SlotType, Width>(self.focus(at), mask));
         }
         theirs
     }

@@ -3,9 +3,7 @@
 use cubecl::prelude::*;
 
 use super::{Arrangement, Axis, AxisExpand, Blueprint, Offsets, OffsetsExpand, Ragged, Reader};
-use super::{
-    CutsExpand, FlatteningExpand, HandoffExpand, SegmentingExpand, Walk, WalkExpand, arrival,
-};
+use super::{CutsExpand, FlatteningExpand, SegmentingExpand, Walk, WalkExpand};
 use crate::select::{Recipe, Role, Step, Sweep, SweepExpand};
 
 /// One number of a pass.
@@ -34,13 +32,6 @@ impl<'a> Declarer<'a> {
     /// One number.
     pub fn number(&mut self, value: usize, fixed: bool) -> NativeExpand<usize> {
         (self.each)(if fixed { Number::Fixed(value) } else { Number::Free(value) })
-    }
-
-    /// The handoff from `cubes` cubes to the last, which does the work of `merging_cubes`.
-    pub fn handoff(&mut self, cubes: usize, merging_cubes: usize) -> HandoffExpand {
-        let [base_low, base_high] = arrival::BASE.map(|half| self.number(half, false));
-        let [cubes, merging_cubes] = [cubes, merging_cubes].map(|count| self.number(count, false));
-        HandoffExpand { cubes, merging_cubes, base_low, base_high }
     }
 
     fn sequence<T: CubeType>(

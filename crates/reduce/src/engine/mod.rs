@@ -3,7 +3,6 @@
 //!
 //! [`reduce_row()`] runs it inside a kernel of your own.
 
-mod arrival;
 mod blueprint;
 mod convert;
 mod declare;
@@ -26,7 +25,6 @@ pub(crate) use memory::CACHE_LINE_BYTES;
 // For the crate that launches, and for the simulation, which runs the index arithmetic on the host.
 #[doc(hidden)]
 pub use {
-    arrival::{Handoff, HandoffExpand},
     blueprint::{Arrangement, Blueprint, Reading},
     convert::Stored,
     declare::*,

@@ -10,7 +10,7 @@ use super::perpendicular::fold_columns;
 use super::segments::Boundaries;
 use super::strip::fold_strip;
 use super::writer::Writer;
-use super::{Blueprint, Columns, Handoff, Port, Reader, Task, Walk, team_number};
+use super::{Blueprint, Columns, Port, Reader, Task, Walk, team_number};
 use crate::op;
 
 /// Carries out a pass from `sources` to `sinks`. The last source of a segmented pass is its offsets.
@@ -19,32 +19,6 @@ use crate::op;
 /// [`Pass`](crate::plan::Pass), and [`enter`](crate::op::enter()) must have set the op's types.
 #[cube]
 pub fn run_pass(
-    sources: &Sequence<Port>,
-    sinks: &Sequence<Port>,
-    walk: &Walk,
-    #[comptime] blueprint: Blueprint,
-) {
-    run_cube(CUBE_POS, sources, sinks, walk, blueprint);
-}
-
-/// Follows `run_pass`: the last cube to get here carries out the pass that merges the states.
-#[cube]
-pub fn run_merge(
-    handoff: &Handoff,
-    arrivals: &Port,
-    sources: &Sequence<Port>,
-    sinks: &Sequence<Port>,
-    walk: &Walk,
-    #[comptime] blueprint: Blueprint,
-) {
-    for cube in range_stepped(0usize, handoff.arrive(arrivals), int::opaque_one()) {
-        run_cube(cube, sources, sinks, walk, blueprint);
-    }
-}
-
-#[cube]
-fn run_cube(
-    cube: usize,
     sources: &Sequence<Port>,
     sinks: &Sequence<Port>,
     walk: &Walk,
@@ -66,12 +40,12 @@ fn run_cube(
     for turn in 0..walk.cuts.tasks_per_team {
         let number = if comptime!(blueprint.ragged.is_some()) {
             walk.interleaved_task_number(
-                team_number(cube, unit, layout),
+                team_number(CUBE_POS, unit, layout),
                 turn,
                 comptime!(layout.teams()),
             )
         } else {
-            walk.task_number(cube, unit, turn, layout)
+            walk.task_number(CUBE_POS, unit, turn, layout)
         };
         let task = walk.locate(number, member_of(unit, layout.team), blueprint.reading);
         if comptime!(parallel && blueprint.strip > 1) {

@@ -157,17 +157,24 @@ impl Port {
         T::cast_from(element.get::<Wide, Const<1>>(0usize).extract(0usize))
     }
 
-    /// The buffer, which holds atomic `u64`s.
-    pub(super) fn atomic_words(&self) -> Box<[Atomic<u64>]> {
-        typed::<Atomic<u64>>(&self.scalars)
-    }
-
     /// Writes the element at `offset`.
     pub(crate) fn put<T: Numeric>(&self, offset: usize, value: T) {
         let value = State::of(Vector::<T, Const<1>>::new(value));
         let stored = narrow::<Const<1>>(&value, 0usize, comptime!(self.spec.dtype));
         let mut scalars = typed::<Stored>(&self.scalars);
         scalars[offset] = stored.extract(0usize);
+    }
+
+    /// Writes the element at `offset` from element `from` of `source`. Within one type it is not
+    /// converted, which could change a NaN's bits or flush a subnormal.
+    pub(crate) fn copy<T: Numeric>(&self, offset: usize, source: &Port, from: usize) {
+        if comptime!(self.spec.dtype == source.spec.dtype) {
+            set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+            let mut scalars = typed::<Stored>(&self.scalars);
+            scalars[offset] = source.scalars[from];
+        } else {
+            self.put::<T>(offset, source.number::<T>(from));
+        }
     }
 
     /// On a CPU, asks for the `len` elements from `offset`.

@@ -43,19 +43,6 @@ pub struct Ports {
     pub sources: SmallVec<[PortSpec; 3]>,
     /// The outputs, or the slots of the states that are written.
     pub sinks: SmallVec<[PortSpec; 3]>,
-    /// Those of the pass that the last cube goes on to.
-    pub merge: Option<Box<MergePorts>>,
-}
-
-/// The ports of a pass that merges states in the launch that made them.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct MergePorts {
-    /// The slots of the states.
-    pub sources: SmallVec<[PortSpec; 3]>,
-    /// Where the results go.
-    pub sinks: SmallVec<[PortSpec; 3]>,
-    /// Where cubes count themselves.
-    pub arrivals: PortSpec,
 }
 
 /// One side of a pass: for each port, its buffer and type.
@@ -75,7 +62,7 @@ pub(super) struct Access {
 /// Collects ports, binding each buffer once for each way in which it is seen.
 #[derive(Default)]
 pub(super) struct Binder {
-    pub ports: Ports,
+    ports: Ports,
     pub buffers: SmallVec<[BufferId; 6]>,
 }
 
@@ -109,7 +96,7 @@ impl Binder {
     }
 
     /// The place of this binding of `buffer`, which is added if it is new.
-    pub fn bind(&mut self, buffer: BufferId, binding: Binding) -> usize {
+    fn bind(&mut self, buffer: BufferId, binding: Binding) -> usize {
         let mut bound = self.buffers.iter().zip(&self.ports.bindings);
         bound.position(|known| known == (&buffer, &binding)).unwrap_or_else(|| {
             self.buffers.push(buffer);

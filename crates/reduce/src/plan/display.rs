@@ -36,14 +36,7 @@ fn axes(first: &Axis, rest: &[Axis]) -> String {
 impl Display for Pass {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match &self.program {
-            Program::Fold(folding) => {
-                describe_fold(folding, &self.ports.sources, f)?;
-                if let Some((merge, ports)) = folding.merge.as_ref().zip(self.ports.merge.as_ref())
-                {
-                    write!(f, "\n  then the last cube: ")?;
-                    describe_fold(&merge.folding, &ports.sources, f)?;
-                }
-            }
+            Program::Fold(folding) => describe_fold(folding, &self.ports.sources, f)?,
             Program::Select(
                 Recipe { step, width, layout, .. },
                 Sweep { rows, len, k, tasks, .. },

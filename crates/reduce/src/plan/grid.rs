@@ -4,7 +4,7 @@ use cubecl::prelude::AddressType;
 use cubefold_tile::CubeLayout;
 
 use super::strategy::require;
-use super::{Hardware, Strategy};
+use super::{Hardware, Strategy, View};
 use crate::Result;
 use crate::error::within;
 
@@ -21,7 +21,8 @@ pub(super) fn cubes(
     if hardware.is_cpu() {
         return Ok(([1, 1], turns));
     }
-    let rows = turns.div_ceil(hardware.max_cubes[0]);
+    // HIP counts the units along each axis of a launch in 32 bits, and states no such limit.
+    let rows = turns.div_ceil(hardware.max_cubes[0].min(u32::MAX as usize / layout.units));
     within("the number of rows of cubes", rows as u128, hardware.max_cubes[1])?;
     Ok(([turns.div_ceil(rows), rows], 1))
 }
@@ -39,6 +40,18 @@ pub(super) fn address(
     within("a length or an offset, with 32-bit addresses,", largest as u128, NARROW_LIMIT - 1)?;
     require(!strategy.wide_addresses, "this device has no 64-bit addresses")?;
     Ok(AddressType::U32)
+}
+
+/// Checks that kernels can address every element of `views`.
+pub(super) fn check_reach<'a>(
+    hardware: &Hardware,
+    mut views: impl Iterator<Item = &'a View>,
+) -> Result<()> {
+    views.try_for_each(|view| {
+        let bytes = view.end() * view.dtype.size() as u128;
+        within("a tensor's reach into its buffer, in bytes,", bytes, hardware.max_reach_bytes)
+            .map(drop)
+    })
 }
 
 /// Padding to 1, 3, 7, ... axes lets many ranks share a kernel.

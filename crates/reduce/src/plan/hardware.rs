@@ -45,10 +45,10 @@ pub struct Hardware {
     pub max_width: usize,
     /// The most bytes in a buffer.
     pub max_buffer_bytes: usize,
+    /// The most bytes into a buffer that a kernel can reach.
+    pub max_reach_bytes: usize,
     /// Whether kernels can use 64-bit addresses.
     pub wide_addresses: bool,
-    /// Whether a cube can see what others wrote in the same launch, and count them in 64 bits.
-    pub cubes_hand_over: bool,
     /// The element types that buffers can hold.
     pub types: TypeSet,
     /// The element types that have an atomic add.
@@ -112,11 +112,8 @@ impl From<&DeviceProperties> for Hardware {
             max_bindings: hardware.max_bindings as usize,
             max_width: hardware.max_vector_size,
             max_buffer_bytes: usize::try_from(memory.max_page_size).unwrap_or(usize::MAX),
+            max_reach_bytes: usize::MAX,
             wide_addresses: features.types.address.contains(&AddressType::U64),
-            cubes_hand_over: features.device_memory_scope
-                && properties
-                    .atomic_type_usage(Type::atomic(dtype::U64))
-                    .is_superset(AtomicUsage::Add | AtomicUsage::Exchange | AtomicUsage::LoadStore),
             types: dtype::ALL.into_iter().filter(has).collect(),
             atomic_types: dtype::ALL.into_iter().filter(|ty| ty.size() >= 4).filter(adds).collect(),
         }

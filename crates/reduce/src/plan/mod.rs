@@ -10,7 +10,6 @@ mod geometry;
 mod grid;
 mod hardware;
 mod lanes;
-mod last_cube;
 mod offsets;
 mod pass;
 mod passes;
@@ -24,7 +23,7 @@ mod team;
 pub(crate) mod tuning;
 mod types;
 
-pub use bindings::{Binding, BufferId, MergePorts, Ports};
+pub use bindings::{Binding, BufferId, Ports};
 pub use hardware::{Hardware, Processor};
 pub use offsets::{Extent, Segmented};
 pub use pass::Pass;
@@ -132,6 +131,8 @@ pub fn plan(problem: &Problem, hardware: &Hardware, strategy: &Strategy) -> Resu
         (Method::Fold(_), None) => {}
     }
     let outputs = problem.outputs(&shape, &dtypes, hardware)?;
+    let offsets = problem.segments.map(|segmented| &segmented.offsets);
+    grid::check_reach(hardware, problem.inputs.iter().chain(&outputs).chain(offsets))?;
     let mut plan = Plan::new(signature.clone(), index, outputs);
     match method {
         Method::Fold(table) => {

@@ -39,19 +39,6 @@ pub struct Pass {
     pub cubes: [usize; 2],
 }
 
-impl Pass {
-    /// The cubes in the launch.
-    pub fn cube_count(&self) -> usize {
-        self.cubes[0] * self.cubes[1]
-    }
-
-    /// The shared memory of a fold, without that of its merge.
-    pub(super) fn shared_bytes(&self) -> usize {
-        let cells = self.program.folding().map_or(0, |fold| fold.blueprint.cells_per_commit());
-        self.program.layout().shared_states() * cells * self.signature.state_bytes()
-    }
-}
-
 /// The choices for a pass, before its destination is known.
 #[derive(Clone)]
 pub(super) struct Draft {
@@ -199,13 +186,7 @@ impl Draft {
         };
         let pitches = [stage.pitch, to.pitch.unwrap_or(0)];
         Ok(Pass {
-            program: Program::Fold(Folding {
-                blueprint,
-                inputs: stage.inputs,
-                walk,
-                pitches,
-                merge: None,
-            }),
+            program: Program::Fold(Folding { blueprint, inputs: stage.inputs, walk, pitches }),
             signature: stage.signature.clone(),
             index: stage.index,
             ports,

@@ -9,8 +9,7 @@ use super::pass::{Destination, Draft};
 use super::segments::Level;
 use super::strategy::require;
 use super::{
-    BufferId, Hardware, Merge, Plan, Problem, Strategy, cuts, lanes, last_cube, states, team,
-    tuning,
+    BufferId, Hardware, Merge, Plan, Problem, Strategy, cuts, lanes, states, team, tuning,
 };
 use crate::Result;
 use crate::engine::{Arrangement, Ragged};
@@ -172,15 +171,10 @@ pub(super) fn fill(
     }
     match strategy.merge {
         Merge::Scratch => {
-            // Invariance cannot let the size of the batch decide who merges.
-            let may_join = hardware.cubes_hand_over && !strategy.separate_merge && !stage.invariant;
             while draft.cutting.cuts.parts > 1 || draft.lanes.arrangement == Arrangement::Flat {
                 let (states, rest) = divert_to_scratch(&stage, &mut draft, plan)?;
                 plan.passes.push(draft.finish(&stage, &states)?);
                 stage.read_states(states.side, states.pitch.unwrap_or(0));
-                if may_join && last_cube::merge(plan, &stage, rest.clone(), &results)? {
-                    return Ok(());
-                }
                 draft = stage.draft(rest)?;
             }
             plan.passes.push(draft.finish(&stage, &results)?);

@@ -20,8 +20,8 @@ pub enum Sharing {
 /// How the parts of a cell that is split across cubes come together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Merge {
-    /// States go to scratch memory, and the last cube to finish or a later launch merges them. It
-    /// serves every op, repeats its bits and keeps the accuracy bound.
+    /// States go to scratch memory, and a later launch merges them. It serves every op, repeats its
+    /// bits and keeps the accuracy bound.
     #[default]
     Scratch,
     /// Each part adds to the output atomically, in one launch. Only for sums. Float results
@@ -68,7 +68,7 @@ pub struct Strategy {
     pub split: Option<usize>,
     /// How those parts come together.
     pub merge: Merge,
-    /// Whether [`Merge::Scratch`] merges in a launch of its own even where the last cube could.
+    /// This has no effect: [`Merge::Scratch`] always merges in a launch of its own.
     pub separate_merge: bool,
     /// How a team that spans planes merges them.
     pub drain_plan: Option<DrainPlan>,
@@ -104,7 +104,6 @@ impl Strategy {
             family: [Family::Insertion, Family::Bisection, Family::Radix],
             chunk: [1, 16, 32, 64, 256]
         );
-        all.push(("separate_merge".into(), Self { separate_merge: true, ..Self::default() }));
         all
     }
 }

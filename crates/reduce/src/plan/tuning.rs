@@ -95,10 +95,6 @@ pub mod gpu {
     pub const TURNS: usize = 8;
     /// Reasoned: the most tiles that a unit takes of a segment, while its neighbours may idle.
     pub const PIECE_TILES: usize = 32;
-    /// Reasoned: the last cube merges while that takes less than a launch, which is about this
-    /// many cubes' work one after another, and this many states for each of its units.
-    pub const MERGING_CUBES: usize = 4;
-    pub const MERGED_STATES: usize = 64;
 }
 
 /// Measured on lavapipe, on the same machine.

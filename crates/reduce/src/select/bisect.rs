@@ -109,7 +109,7 @@ pub(super) fn bisect(rows: &Rows, row: usize, live: bool, #[comptime] most_tiles
         let enough = count >= k;
         low = select(enough, probe, low);
         reaching = select(enough, count, reaching);
-        high = select(enough, high, probe - Key::cast_from(!enough));
+        high = select(enough, high, int::sub::<Key>(probe, Key::from_int(1)));
         above = select(enough, above, count);
         probe = halfway(low, high);
     }

@@ -2,6 +2,7 @@
 
 use cubecl::prelude::*;
 use cubefold_tile::order::{self, End};
+use cubefold_tile::wrapping;
 
 use crate::dtype::{self, F16};
 use crate::op::{Acc, Key};
@@ -43,9 +44,10 @@ pub(super) fn greatest(#[comptime] order: Order) -> Key {
 
 #[cube]
 pub(super) fn key_of<N: Size>(x: Vector<Acc, N>, #[comptime] by: Order) -> Vector<Key, N> {
-    let spare = Vector::new(Key::from_int(comptime!(by.spare_bits())));
+    let define!(Bits) = wrapping_type();
+    let spare = Vector::new(Bits::from_int(comptime!(by.spare_bits())));
     let x = if comptime!(by.dtype.is_int()) {
-        Vector::<Acc, N>::reinterpret(Vector::<Key, N>::reinterpret(x) << spare)
+        Vector::<Acc, N>::reinterpret(Vector::<Bits, N>::reinterpret(x) << spare)
     } else {
         x
     };
@@ -57,18 +59,16 @@ pub(super) fn key_of<N: Size>(x: Vector<Acc, N>, #[comptime] by: Order) -> Vecto
     if comptime!(by.spare_bits() == 0) {
         rank
     } else {
-        let define!(Bits) = wrapping_type();
         let from_zero = Vector::<Bits, N>::reinterpret(rank ^ Vector::new(Key::min_value()));
-        Vector::reinterpret(from_zero >> Vector::reinterpret(spare))
+        Vector::reinterpret(from_zero >> spare)
     }
 }
 
 /// The unsigned type as wide as a key. CubeCL's LLVM paths shift signed vectors as unsigned ones,
-/// so keys are only ever shifted in this type.
+/// and C++ does not wrap them, so all arithmetic on keys is done in this type.
 #[cube]
 pub(super) fn wrapping_type() -> comptime_type!(ElemType) {
-    let key = elem_type_of::<Key>().comptime();
-    comptime!(dtype::unsigned(key))
+    wrapping::working_type::<Key>()
 }
 
 /// The key halfway from `low` to `high`, rounded up.
@@ -76,5 +76,5 @@ pub(super) fn wrapping_type() -> comptime_type!(ElemType) {
 pub(super) fn halfway(low: Key, high: Key) -> Key {
     let define!(Bits) = wrapping_type();
     let gap = Bits::cast_from(high) - Bits::cast_from(low);
-    high - Key::cast_from(gap >> Bits::from_int(1))
+    Key::cast_from(Bits::cast_from(high) - (gap >> Bits::from_int(1)))
 }

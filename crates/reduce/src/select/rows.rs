@@ -263,8 +263,11 @@ impl Rows {
         }
         if has(sinks, Role::Values) {
             // The key has lost the sign of a zero and the payload of a NaN.
-            let value = self.element(line, position);
-            port(sinks, Role::Values).put::<Acc>(self.offset(line, Role::Values, place), value);
+            port(sinks, Role::Values).copy::<Acc>(
+                self.offset(line, Role::Values, place),
+                &port(&self.sources, Role::Elements),
+                self.offset(line, Role::Elements, position),
+            );
         }
         if has(sinks, Role::Indices) {
             let index = if has(&self.sources, Role::Labels) {

@@ -2,6 +2,12 @@
 
 #[cfg(feature = "codegen")]
 pub mod audit;
+#[cfg(feature = "codegen")]
+pub mod browser;
+#[cfg(feature = "codegen")]
+pub mod corpus;
+#[cfg(feature = "codegen")]
+pub mod hazards;
 mod outline;
 #[cfg(feature = "codegen")]
 mod sass;
@@ -10,26 +16,37 @@ pub mod targets;
 
 use std::sync::Arc;
 
+use cubecl::features::TypeUsage;
 use cubecl::ir::{DeviceIdentity, DeviceProperties, HardwareProperties, MemoryDeviceProperties};
 use cubecl::prelude::{CubeKernel, KernelDefinition};
 use cubecl::profile::TimingMethod;
-use cubefold_kernels::{Hardware, PassKernel};
+use cubefold_kernels::{Hardware, PassKernel, dtype};
 use cubefold_reduce::plan::Pass;
+
+use crate::described::Described;
 
 pub use outline::outline;
 
-/// The kernel of `pass`, for a device that is described and need not exist.
+/// The kernel of `pass`, for a device with these limits and of no particular back end.
 pub fn kernel(pass: &Pass, hardware: &Hardware) -> PassKernel {
     PassKernel::new(pass, Arc::new(properties(hardware)))
 }
 
-/// The IR of `pass`. Its `body` prints.
-pub fn define(pass: &Pass, hardware: &Hardware) -> KernelDefinition {
-    kernel(pass, hardware).define()
+/// The IR of `pass` for `device`. Its `body` prints.
+pub fn define(pass: &Pass, device: Described) -> KernelDefinition {
+    let mut properties = properties(&device.hardware());
+    // What `cubefold_tile::Target` tells back ends apart by.
+    match device {
+        Described::H100 => properties.identity.fingerprint = "ptx_sm90".into(),
+        Described::Rdna3 | Described::Cdna => properties.identity.fingerprint = "hip-kernel".into(),
+        Described::Apple => properties.register_type_usage(dtype::U16, TypeUsage::all()),
+        Described::Webgpu | Described::Emulated | Described::Cpu64 => {}
+    }
+    PassKernel::new(pass, Arc::new(properties)).define()
 }
 
 /// As much of CubeCL's own description as its compilers read.
-pub fn properties(hardware: &Hardware) -> DeviceProperties {
+fn properties(hardware: &Hardware) -> DeviceProperties {
     let (units, plane) = (hardware.max_units as u32, hardware.planes.size as u32);
     let limits = HardwareProperties {
         load_width: 128,

@@ -6,7 +6,7 @@ use cubecl::ir::amd::GfxArch;
 use cubecl::ir::nvidia::SmArch;
 use cubecl::wgpu::WgslCompiler;
 use cubecl_cpp::shared::{CompilationOptions, CppCompiler, CppSupportedFeatures};
-use cubecl_cpp::target::{Cuda, Hip};
+use cubecl_cpp::target::{Cuda, Hip, Metal};
 use cubecl_llvm::nvptx::ptx_version::PtxVersion;
 use cubecl_llvm::{LlvmTarget, PlironArtifact, PlironCompiler, PlironOptions};
 
@@ -16,13 +16,13 @@ use super::define;
 use crate::described::Described;
 
 pub fn wgsl(pass: &Pass, device: Described) -> Result<String> {
-    Ok(WgslCompiler.compile(define(pass, &device.hardware()), &Default::default())?.to_string())
+    Ok(WgslCompiler.compile(define(pass, device), &Default::default())?.to_string())
 }
 
-/// CUDA C++ for the H100, and HIP C++ for the AMD cards.
+/// CUDA C++ for the H100, HIP C++ for the AMD cards, and MSL for Apple's.
 pub fn cpp(pass: &Pass, device: Described) -> Result<String> {
     let hardware = device.hardware();
-    let kernel = define(pass, &hardware);
+    let kernel = define(pass, device);
     let supports_features =
         CppSupportedFeatures { grid_constants: device == Described::H100, ..Default::default() };
     let options =
@@ -32,6 +32,7 @@ pub fn cpp(pass: &Pass, device: Described) -> Result<String> {
         Described::Rdna3 | Described::Cdna => {
             CppCompiler::<Hip>::default().compile(kernel, &options)?.to_string()
         }
+        Described::Apple => CppCompiler::<Metal>::default().compile(kernel, &options)?.to_string(),
         _ => bail!("{device:?} takes no C++"),
     })
 }
@@ -58,7 +59,7 @@ pub fn native(pass: &Pass, device: Described) -> Result<String> {
         Described::Cdna => amd("gfx942"),
         _ => bail!("{device:?} is not compiled ahead of time"),
     };
-    match (PlironCompiler { target }).compile(define(pass, &device.hardware()), &options)? {
+    match (PlironCompiler { target }).compile(define(pass, device), &options)? {
         PlironArtifact::NvptxCode(module) => {
             Ok(module.ptx.iter().take_while(|&&it| it != 0).map(|&it| it as u8 as char).collect())
         }

@@ -3,11 +3,11 @@
 
 mod accuracy;
 mod api;
+mod back_ends;
 mod fusion;
 mod hard_use;
 mod inline;
 mod invariance;
-mod last_cube;
 mod optional;
 mod partial;
 mod plans;

@@ -1,0 +1,54 @@
+//! The distinct kernels that a device needs for cases, and for calls with forced strategies.
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+
+use anyhow::{Context, Result};
+use cubecl::prelude::KernelMetadata;
+use cubefold_kernels::{Error, Hardware, Plan, dtype};
+use cubefold_reduce::plan::Pass;
+
+use super::kernel;
+use crate::case::Case;
+use crate::trial::{Planned, Trial};
+use crate::trials::{self, Topic};
+
+/// The random calls on each topic. They reach the steps that no case's default plan has.
+const TRIALS: u32 = 12;
+
+/// A pass for each distinct kernel, with a name for where it was first met.
+pub fn distinct_passes(cases: &[Case], hardware: &Hardware) -> Result<Vec<(String, Pass)>> {
+    let plans = RefCell::new(Vec::new());
+    for case in cases.iter().filter(|case| case.error.is_none()) {
+        let plan = plan(case, hardware).with_context(|| case.id.clone())?;
+        plans.borrow_mut().extend(plan.map(|plan| (case.id.clone(), plan)));
+    }
+    let keep = |trial: &Trial, planned: &Planned| {
+        plans.borrow_mut().push((format!("{trial:?}"), planned.plan.clone()));
+        Ok(())
+    };
+    trials::every_path(hardware, keep)?;
+    for topic in [Topic::Folds, Topic::Selections, Topic::Segments] {
+        trials::random(topic, hardware, TRIALS, 1, keep)?;
+    }
+
+    let mut seen = HashSet::new();
+    let passes = plans.into_inner().into_iter().flat_map(|(name, plan)| {
+        (1..).zip(plan.passes).map(move |(number, pass)| (format!("pass {number} of {name}"), pass))
+    });
+    Ok(passes.filter(|(_, pass)| seen.insert(kernel(pass, hardware).id())).collect())
+}
+
+/// The plan of `case`, unless the device lacks its type or the room for it.
+fn plan(case: &Case, hardware: &Hardware) -> Result<Option<Plan>> {
+    let mut request = case.request()?;
+    let mut plan = request.plan_new(hardware, &case.view());
+    if matches!(plan, Err(Error::NoWideIntegers { .. })) {
+        request.output_type = Some(dtype::widened(case.dtype));
+        plan = request.plan_new(hardware, &case.view());
+    }
+    match plan {
+        Err(Error::UnsupportedType { .. } | Error::TooLarge { .. }) => Ok(None),
+        plan => Ok(Some(plan?)),
+    }
+}
