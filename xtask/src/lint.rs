@@ -7,9 +7,12 @@ use anyhow::Result;
 use crate::cargo::{Build, cargo, root, target};
 use crate::{run, setup};
 
+/// It is outside the workspace.
+const BURN_EXAMPLE: &str = "crates/burn-example/Cargo.toml";
+
 pub fn run_all() -> Result<()> {
     run(cargo("fmt").args(["--all", "--check"]))?;
-    run(cargo("fmt").args(["--check", "--manifest-path", "crates/burn-example/Cargo.toml"]))?;
+    run(cargo("fmt").args(["--check", "--manifest-path", BURN_EXAMPLE]))?;
     let build = Build::Llvm.prepare()?;
     run(build.cargo("clippy").args([
         "--all-targets",
@@ -20,6 +23,7 @@ pub fn run_all() -> Result<()> {
         "warnings",
     ]))?;
     run(build.cargo("doc").arg("--no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
+    run(cargo("clippy").args(["--manifest-path", BURN_EXAMPLE, "--", "-D", "warnings"]))?;
 
     let tools = setup::python_linters()?;
     let python = |tool: &str, args: &[&str]| {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
 use crate::backend::Backend;
@@ -17,6 +17,10 @@ pub const CASE_FILES: &[&str] = &[
     "cases/selection.jsonl",
     "cases/segments.jsonl",
 ];
+const SUITES: &[&str] =
+    &["benches/suites/gpu.jsonl", "benches/suites/cpu.jsonl", "benches/suites/unfriendly.jsonl"];
+/// The status with which `cubefold-lab probe` says that there is no device.
+const NO_DEVICE: i32 = 77;
 const EXAMPLES: &[&str] = &[
     "demo",
     "custom_op",
@@ -37,6 +41,9 @@ pub struct Options {
     /// Fails where a back end has no device.
     #[arg(long)]
     require_device: bool,
+    /// Fails unless these back ends ran on a device.
+    #[arg(long, value_delimiter = ',', value_name = "BACKENDS")]
+    require: Vec<Backend>,
     /// Compiles every CUDA and HIP kernel of the suites and case files, and not a sample.
     #[arg(long)]
     full: bool,
@@ -86,6 +93,14 @@ impl Report {
             detail,
         ]);
     }
+
+    /// Adds a failure unless the lane of `backend` ran, or has failed already.
+    fn require(&mut self, backend: Backend) {
+        let name = backend.name();
+        if !self.rows.iter().any(|[lane, verdict, ..]| lane == name && verdict != "skipped") {
+            self.lane(name, || bail!("it is required, and did not run"));
+        }
+    }
 }
 
 pub fn run_lanes(options: &Options) -> Result<ExitCode> {
@@ -97,20 +112,64 @@ pub fn run_lanes(options: &Options) -> Result<ExitCode> {
                 run(Build::Plain.cargo("test").arg("--no-fail-fast"))?;
                 Ok(Outcome::Ran("unit tests, snapshots and plan simulation, with no device".into()))
             });
+            check_sources(options.full, &mut report);
             vec![Backend::Cpu, Backend::Vulkan, Backend::Cuda, Backend::Hip, Backend::Wgpu]
         }
     };
-    for backend in backends {
+    for &backend in &backends {
         match backend.prepare().and_then(|build| Ok((build, build.lab()?))) {
             Ok((build, lab)) => Lanes { backend, build, lab }.run(options, &mut report),
             Err(error) => report.lane(backend.name(), || Err(error)),
         }
+    }
+    for &backend in options.require.iter().chain(backends.iter().filter(|_| options.require_device))
+    {
+        report.require(backend);
     }
     println!();
     for [name, verdict, time, detail] in &report.rows {
         println!("{name:<24} {verdict:<14} {time:>6}  {detail}");
     }
     Ok(if report.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The checks on generated source code, which need no device and no GPU toolkit.
+fn check_sources(full: bool, report: &mut Report) {
+    let lab = |subcommand: &str| -> Result<Command> {
+        let mut lab = Command::new(Build::Llvm.prepare()?.lab()?);
+        lab.current_dir(root()).arg(subcommand).args(CASE_FILES).args(SUITES);
+        Ok(lab)
+    };
+    report.lane("MSL and C++", || {
+        run(Build::Llvm.prepare()?.cargo("test").args(["--test", "target_code"]))?;
+        run(lab("search")?.args(["--every", if full { "1" } else { "8" }]))?;
+        Ok(Outcome::Compiled("snapshots, and a search for hazards".into()))
+    });
+    report.lane("WGSL for browsers", || {
+        let tint = setup::tint()?;
+        run(lab("browser")?.arg(format!("--{tint}")).arg(tint))?;
+        Ok(Outcome::Compiled(format!("every kernel, through {tint}")))
+    });
+}
+
+/// What a probe found.
+#[derive(Debug, PartialEq, Eq)]
+enum Probed {
+    /// The device's name.
+    Device(String),
+    /// Why there is none.
+    Absent(String),
+}
+
+/// Runs a probe. One that crashes is an error, and never a missing device.
+fn probe(command: &mut Command) -> Result<Probed> {
+    let output = command.output()?;
+    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_string();
+    match output.status.code() {
+        Some(0) => Ok(Probed::Device(text(&output.stdout))),
+        Some(NO_DEVICE) => Ok(Probed::Absent(text(&output.stdout))),
+        _ => bail!("the probe failed, with {}: {}", output.status, text(&output.stderr)),
+    }
 }
 
 /// The lanes of one back end.
@@ -128,10 +187,10 @@ impl Lanes {
         if matches!(self.backend, Backend::Cuda | Backend::Hip) {
             report.lane(&format!("{name}, code generation"), || self.compile(options.full));
         }
-        let device = match self.probe(&[]) {
-            Ok(device) => device,
-            Err(error) if options.require_device => return report.lane(name, || Err(error)),
-            Err(error) => return report.lane(name, || Ok(Outcome::Skipped(format!("{error:#}")))),
+        let device = match probe(&mut self.lab("probe", &[])) {
+            Ok(Probed::Device(device)) => device,
+            Ok(Probed::Absent(why)) => return report.lane(name, || Ok(Outcome::Skipped(why))),
+            Err(error) => return report.lane(name, || Err(error)),
         };
         report.lane(name, || self.on_device(&[], true));
         if !self.backend.is_wgpu() {
@@ -165,16 +224,12 @@ impl Lanes {
         lab
     }
 
-    /// The device's name.
-    fn probe(&self, variables: Variables) -> Result<String> {
-        let output = self.lab("probe", variables).output()?;
-        let text = String::from_utf8_lossy(&output.stdout).trim().to_string();
-        if output.status.success() { Ok(text) } else { Err(anyhow!("no device: {text}")) }
-    }
-
     /// A `whole` lane runs everything. The others differ only in their plans, and run a share.
     fn on_device(&self, variables: Variables, whole: bool) -> Result<Outcome> {
-        let device = self.probe(variables)?;
+        let device = match probe(&mut self.lab("probe", variables))? {
+            Probed::Device(device) => device,
+            Probed::Absent(why) => bail!("the device is gone: {why}"),
+        };
         let test =
             |args: &[&str]| run(self.configure(self.build.cargo("test"), variables).args(args));
         let mut steps = vec![
@@ -217,8 +272,36 @@ impl Lanes {
             Ok(tools) => tools,
             Err(error) => return Ok(Outcome::Skipped(format!("{error:#}"))),
         };
-        run(self.build.cargo("test").args(["--test", "target_code"]))?;
         run(compile.env("CUDA_PATH", tools.join("..")).arg("--cuda-tools").arg(tools))?;
         Ok(Outcome::Compiled(format!("{share}, through ptxas and nvcc for sm_90a")))
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_probe_that_says_so_means_no_device() {
+        let probe = |script| probe(Command::new("sh").args(["-c", script])).ok();
+        assert_eq!(probe("echo card"), Some(Probed::Device("card".into())));
+        assert_eq!(probe("echo no driver; exit 77"), Some(Probed::Absent("no driver".into())));
+        for crash in ["exit 1", "exit 101", "kill -KILL $$"] {
+            assert_eq!(probe(crash), None, "{crash}");
+        }
+    }
+
+    #[test]
+    fn a_required_lane_must_have_run() {
+        let mut report = Report::default();
+        report.lane("cpu", || Ok(Outcome::Ran(String::new())));
+        report.lane("wgpu", || Ok(Outcome::Skipped(String::new())));
+        report.lane("cuda, code generation", || Ok(Outcome::Compiled(String::new())));
+        for (backend, failures) in
+            [(Backend::Cpu, 0), (Backend::Wgpu, 1), (Backend::Vulkan, 2), (Backend::Cuda, 3)]
+        {
+            report.require(backend);
+            assert_eq!(report.failures, failures, "{backend:?}");
+        }
     }
 }

@@ -24,6 +24,17 @@ pub fn vulkan() -> Result<()> {
     }
 }
 
+/// The program that has Tint, the WGSL compiler of Chromium: `tint` itself, or else `chromium`.
+pub fn tint() -> Result<&'static str> {
+    if exists("tint") {
+        return Ok("tint");
+    }
+    if !exists("chromium") {
+        apt::ensure(&["chromium"])?;
+    }
+    Ok("chromium")
+}
+
 pub fn valgrind() -> Result<()> {
     if exists("valgrind") { Ok(()) } else { apt::ensure(&["valgrind"]) }
 }
