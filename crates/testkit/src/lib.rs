@@ -8,6 +8,7 @@ pub mod coverage;
 pub mod described;
 pub mod endurance;
 pub mod huge;
+pub mod interpret;
 pub mod lane;
 pub mod number;
 pub mod ops;

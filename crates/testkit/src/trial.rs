@@ -145,17 +145,9 @@ impl Trial {
 
     /// Runs the planned trial on poisoned memory, and checks the results and the gaps between them.
     pub fn check(&self, lane: &Lane, planned: &Planned) -> Result<()> {
-        let Planned { request, input, init, plan } = planned;
+        let Planned { request, init, plan, .. } = planned;
         let client = &lane.client;
-        let input = self.filled(input, self.seed, |value| value);
-        let before: Vec<_> = plan
-            .outputs
-            .iter()
-            .map(|view| match init {
-                InitFrom::Identity => poisoned(view),
-                InitFrom::Cell => self.filled(view, !self.seed, |value| self.as_result(value)),
-            })
-            .collect();
+        let (input, before) = self.tensors(planned);
         let given: Vec<_> = before.iter().map(|output| output.upload(client)).collect();
         let outputs = match &self.call {
             Call::Run => request.run(lane, &input.upload(client), Target::New),
@@ -182,6 +174,15 @@ impl Trial {
             ensure!(after.bytes == before.bytes, "memory outside an output's view changed\n{plan}");
         }
         Ok(())
+    }
+
+    /// The input, and the outputs as they are before the call.
+    pub fn tensors(&self, planned: &Planned) -> (HostTensor, Vec<HostTensor>) {
+        let outputs = planned.plan.outputs.iter().map(|view| match planned.init {
+            InitFrom::Identity => poisoned(view),
+            InitFrom::Cell => self.filled(view, !self.seed, |value| self.as_result(value)),
+        });
+        (self.filled(&planned.input, self.seed, |value| value), outputs.collect())
     }
 
     /// A tensor with poison between its elements, so that a stray read shows.

@@ -1,0 +1,139 @@
+//! The kernels of selections and segments, interpreted for described devices.
+
+use std::cell::Cell;
+
+use anyhow::{Result, ensure};
+use cubefold_kernels::dtype::{F32, I32};
+use cubefold_kernels::ops::ArgMax;
+use cubefold_kernels::{Family, Sharing, Strategy};
+use cubefold_reduce::plan::{Problem, Segmented, View, plan};
+use cubefold_reduce::program::Program;
+use cubefold_reduce::select::Sweep;
+use cubefold_testkit::case::hash;
+use cubefold_testkit::described::Described;
+use cubefold_testkit::interpret::Interpreter;
+use cubefold_testkit::number::Number;
+use cubefold_testkit::ops::Args;
+use cubefold_testkit::tensor::HostTensor;
+use cubefold_testkit::trial::Trial;
+use cubefold_testkit::trials::{self, Topic};
+
+/// A larger random selection takes seconds to interpret.
+const MOST_ELEMENTS: usize = 6000;
+
+fn on_every_device(check: impl Fn(Described, &Interpreter, u64) -> Result<()>) {
+    for (device, seed) in Described::all().zip(1..) {
+        check(device, &Interpreter::new(device), seed)
+            .unwrap_or_else(|error| panic!("{device:?}: {error:#}"));
+    }
+}
+
+fn random_calls(topic: Topic, most_elements: usize) {
+    on_every_device(|device, interpreter, seed| {
+        let checked = Cell::new(0);
+        trials::random(topic, &device.hardware(), 50, seed, |trial, planned| {
+            if trial.shape.iter().product::<usize>() > most_elements {
+                return Ok(());
+            }
+            checked.set(checked.get() + 1);
+            interpreter.check(trial, planned)
+        })?;
+        ensure!(checked.get() >= 20, "only {} calls were small enough", checked.get());
+        Ok(())
+    });
+}
+
+/// Shapes and strategies with which every device cuts a segment of the first axis into pieces.
+fn long_axes() -> [(&'static [usize], Strategy); 3] {
+    let alone = Strategy { sharing: Some(Sharing::Unit), ..Strategy::default() };
+    [(&[300_001], Strategy::default()), (&[70_001], alone), (&[9001, 9], alone)]
+}
+
+fn top_k(shape: [usize; 2], k: i64, strategy: Strategy) -> Trial {
+    let args = Args { k: Some(k), ..Args::default() };
+    Trial { args, strategy, ..Trial::dense("top_k", F32, &shape, &[1]) }
+}
+
+fn forcing(family: Family, chunk: usize) -> Strategy {
+    Strategy { family: Some(family), chunk: Some(chunk), ..Strategy::default() }
+}
+
+#[test]
+fn random_selections_stay_in_bounds_and_are_right() {
+    random_calls(Topic::Selections, MOST_ELEMENTS);
+}
+
+#[test]
+fn random_segments_stay_in_bounds_and_are_right() {
+    random_calls(Topic::Segments, usize::MAX);
+}
+
+#[test]
+fn every_step_of_a_selection_stays_in_bounds_and_is_right() {
+    on_every_device(|device, interpreter, _| {
+        [
+            top_k([19, 37], 5, forcing(Family::Insertion, 1)),
+            top_k([3, 1003], 7, forcing(Family::Bisection, 16)),
+            top_k([2, 1001], 601, Strategy { split: Some(3), ..forcing(Family::Radix, 1) }),
+        ]
+        .iter()
+        .try_for_each(|trial| interpreter.check(trial, &trial.plan(&device.hardware())?))
+    });
+}
+
+#[test]
+fn long_segments_stay_in_bounds_and_are_right() {
+    on_every_device(|device, interpreter, _| {
+        long_axes().into_iter().try_for_each(|(shape, strategy)| {
+            let offsets = Some(vec![0, 0, 3, 700, shape[0] as i64 - 1, shape[0] as i64]);
+            let trial = Trial { offsets, strategy, ..Trial::dense("argmax", F32, shape, &[0]) };
+            let planned = trial.plan(&device.hardware())?;
+            assert!(planned.plan.passes.len() >= 3, "no segment is cut up: {}", planned.plan);
+            interpreter.check(&trial, &planned)
+        })
+    });
+}
+
+#[test]
+fn offsets_that_nobody_checked_stay_in_bounds() {
+    on_every_device(|device, interpreter, seed| {
+        long_axes().into_iter().try_for_each(|(shape, strategy)| {
+            let input = HostTensor::from_fn(View::dense(F32, shape), |at| Number::Float(at as f64));
+            // Out of order, negative, and past the end.
+            let offsets = HostTensor::from_fn(View::dense(I32, &[6]), |at| {
+                let len = shape[0] as i128;
+                Number::Int(i128::from(hash(at, seed as u32)) % (2 * len) - len / 2)
+            });
+            let segments = Segmented { offsets: offsets.view.clone(), extent: None };
+            let inputs = [input.view.clone()];
+            let problem = Problem {
+                axes: Some(&[0]),
+                segments: Some(&segments),
+                ..Problem::new(&ArgMax, &inputs)
+            };
+            let plan = plan(&problem, &device.hardware(), &strategy)?;
+            let output = HostTensor::from_fn(plan.outputs[0].clone(), |_| Number::Int(0));
+            interpreter.run(&plan, &input, Some(&offsets), &mut [output])
+        })
+    });
+}
+
+#[test]
+fn a_damaged_selection_is_caught() {
+    let interpreter = Interpreter::new(Described::H100);
+    let damages: [(fn(&mut Sweep), &str); 3] = [
+        (|sweep| sweep.len += 1, "out of bounds"),
+        (|sweep| sweep.k += 1, "out of bounds"),
+        (|sweep| sweep.tasks -= 1, "expected"),
+    ];
+    for (damage, complaint) in damages {
+        let trial = top_k([19, 37], 5, forcing(Family::Insertion, 1));
+        let mut planned = trial.plan(&Described::H100.hardware()).unwrap();
+        let Program::Select(_, sweep) = &mut planned.plan.passes[0].program else {
+            panic!("an insertion is one step")
+        };
+        damage(sweep);
+        let error = format!("{:#}", interpreter.check(&trial, &planned).unwrap_err());
+        assert!(error.contains(complaint), "{error}");
+    }
+}
