@@ -112,7 +112,7 @@ pub fn run_lanes(options: &Options) -> Result<ExitCode> {
                 run(Build::Plain.cargo("test").arg("--no-fail-fast"))?;
                 Ok(Outcome::Ran("unit tests, snapshots and plan simulation, with no device".into()))
             });
-            check_sources(options.full, &mut report);
+            check_sources(&mut report);
             vec![Backend::Cpu, Backend::Vulkan, Backend::Cuda, Backend::Hip, Backend::Wgpu]
         }
     };
@@ -134,7 +134,7 @@ pub fn run_lanes(options: &Options) -> Result<ExitCode> {
 }
 
 /// The checks on generated source code, which need no device and no GPU toolkit.
-fn check_sources(full: bool, report: &mut Report) {
+fn check_sources(report: &mut Report) {
     let lab = |subcommand: &str| -> Result<Command> {
         let mut lab = Command::new(Build::Llvm.prepare()?.lab()?);
         lab.current_dir(root()).arg(subcommand).args(CASE_FILES).args(SUITES);
@@ -142,8 +142,8 @@ fn check_sources(full: bool, report: &mut Report) {
     };
     report.lane("MSL and C++", || {
         run(Build::Llvm.prepare()?.cargo("test").args(["--test", "target_code"]))?;
-        run(lab("search")?.args(["--every", if full { "1" } else { "8" }]))?;
-        Ok(Outcome::Compiled("snapshots, and a search for hazards".into()))
+        run(&mut lab("search")?)?;
+        Ok(Outcome::Compiled("snapshots, and a search of every kernel".into()))
     });
     report.lane("WGSL for browsers", || {
         let tint = setup::tint()?;

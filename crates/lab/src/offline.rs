@@ -81,9 +81,12 @@ pub struct Compile {
     /// A benchmark suite, which is compiled whole and whose main loops are checked.
     #[arg(long)]
     suite: Option<PathBuf>,
-    /// Takes one case in this many from the files, and one kernel in this many through nvcc.
+    /// Takes one case in this many from the files.
     #[arg(long, default_value = "1")]
     every: NonZeroUsize,
+    /// Takes one kernel in this many through nvcc, which is slow. By default, as `--every`.
+    #[arg(long)]
+    nvcc_every: Option<NonZeroUsize>,
     /// The folder of ptxas, nvdisasm and nvcc.
     #[arg(long)]
     cuda_tools: Option<PathBuf>,
@@ -96,9 +99,10 @@ impl Compile {
             Backend::Hip => &[Described::Rdna3, Described::Cdna],
             other => bail!("{other:?} is tested on a device"),
         };
+        let nvcc_every = self.nvcc_every.unwrap_or(self.every).get();
         let mut total = Tally::default();
         for &device in devices {
-            let mut audit = Audit::new(device, self.cuda_tools.as_deref(), self.every.get());
+            let mut audit = Audit::new(device, self.cuda_tools.as_deref(), nvcc_every);
             if let Some(suite) = &self.suite {
                 Case::load_all(suite)?.iter().for_each(|case| audit.case(case, true));
             }
@@ -120,19 +124,13 @@ pub struct Search {
     /// Case files and benchmark suites.
     #[arg(required = true)]
     files: Vec<PathBuf>,
-    /// Searches one kernel in this many as CUDA C++ and as HIP C++, and every one as MSL.
-    #[arg(long, default_value = "1")]
-    every: NonZeroUsize,
 }
 
 impl Search {
     pub fn run(&self) -> Result<Tally> {
-        let (cases, every) = (load_all(&self.files)?, self.every.get());
-        let mut tally = Tally::default();
-        for (device, every) in
-            [(Described::Apple, 1), (Described::H100, every), (Described::Rdna3, every)]
-        {
-            hazards::search(&cases, device, every, &mut tally)?;
+        let (cases, mut tally) = (load_all(&self.files)?, Tally::default());
+        for device in [Described::Apple, Described::H100, Described::Rdna3] {
+            hazards::search(&cases, device, &mut tally)?;
         }
         Ok(tally)
     }

@@ -1,16 +1,22 @@
-//! WGSL, CUDA C++ and HIP C++ as text, made with no device.
+//! WGSL, MSL, CUDA C++ and HIP C++ as text, made with no device.
 
+use cubecl::prelude::*;
 use cubefold_kernels::dtype::F32;
 use cubefold_kernels::{Sharing, Strategy};
+use cubefold_testkit::codegen::hazards::{Hazard, hazards};
 use cubefold_testkit::codegen::targets;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::trial::Trial;
+use half::f16;
 
 #[test]
 fn a_sum_shared_by_two_planes() {
-    for (name, device) in
-        [("wgsl", Described::Webgpu), ("cuda", Described::H100), ("hip", Described::Cdna)]
-    {
+    for (name, device) in [
+        ("wgsl", Described::Webgpu),
+        ("cuda", Described::H100),
+        ("hip", Described::Cdna),
+        ("msl", Described::Apple),
+    ] {
         let hardware = device.hardware();
         let sharing = Some(Sharing::Group(2 * hardware.planes.size));
         let strategy = Strategy {
@@ -29,5 +35,38 @@ fn a_sum_shared_by_two_planes() {
         // The name ends in a hash, which may differ between compilers.
         let hash = code.split("cubefold_sum_").nth(1).map(|rest| &rest[..8]).unwrap();
         insta::assert_snapshot!(name, code.replace(hash, "HASH"));
+    }
+}
+
+#[cube]
+fn careless(words: &mut [u32], #[comptime] hazard: Hazard) {
+    let (a, b) = (words[0], words[1]);
+    words[0] = match hazard {
+        Hazard::SignedArithmetic => (a as i32 + b as i32) as u32,
+        Hazard::WidePlaneOperation => plane_sum(a as u64) as u32,
+        Hazard::HalfConversion => u32::reinterpret(f32::cast_from(f16::reinterpret(a as u16))),
+        Hazard::DivergedShuffle => plane_shuffle_xor(a, 1u32),
+    };
+}
+
+#[test]
+fn the_search_finds_each_hazard_in_what_cubecl_generates() {
+    for (hazard, device) in [
+        (Hazard::SignedArithmetic, Described::Apple),
+        (Hazard::SignedArithmetic, Described::H100),
+        (Hazard::SignedArithmetic, Described::Rdna3),
+        (Hazard::WidePlaneOperation, Described::Apple),
+        (Hazard::HalfConversion, Described::Apple),
+        (Hazard::DivergedShuffle, Described::H100),
+    ] {
+        let units = CubeDim::new_1d(32).into();
+        let settings = KernelSettings::new(units, ExecutionMode::Unchecked, AddressType::U32);
+        let mut builder = KernelBuilder::new(settings.kernel_name("careless"));
+        let mut words =
+            <[u32] as LaunchArg>::expand(&BufferCompilationArg { inplace: None }, &mut builder);
+        careless::expand(&builder.scope, &mut words, hazard);
+        let source = targets::cpp_of(builder.build(), device).unwrap();
+        let found: Vec<_> = hazards(&source, device).unwrap().iter().map(|it| it.0).collect();
+        assert_eq!(found, [hazard], "{source}");
     }
 }

@@ -10,7 +10,7 @@ use cubefold_kernels::Plan;
 use cubefold_reduce::engine::Arrangement;
 use cubefold_reduce::plan::Pass;
 use cubefold_reduce::program::{Folding, Program};
-use cubefold_reduce::select::Step;
+use cubefold_reduce::select::{Role, Step};
 
 use super::sass::{Sass, output_of};
 use super::{kernel, targets};
@@ -42,7 +42,9 @@ impl<'a> Audit<'a> {
             request.plan_new(&hardware, &case.view()).map_err(Into::into).and_then(|plan| {
                 plan.passes.iter().try_for_each(|pass| {
                     let id = kernel(pass, &hardware).id();
-                    let timed = benchmark && reads_the_bulk(&plan, pass);
+                    // A small case takes as long as its launch, however it reads.
+                    let large = case.class.as_deref() != Some("small");
+                    let timed = benchmark && large && reads_the_bulk(&plan, pass);
                     if self.seen.insert(id) || timed {
                         self.pass(case, &plan, pass, timed)
                     } else {
@@ -120,7 +122,10 @@ fn reads_the_bulk(plan: &Plan, pass: &Pass) -> bool {
         Program::Fold(Folding { blueprint, walk, .. }) => {
             blueprint.table.lifts && (blueprint.ragged.is_none() || walk.span.len >= 16)
         }
-        Program::Select(..) => std::ptr::eq(pass, &plan.passes[0]),
+        // Down columns, a unit loads single entries, and its neighbours the ones beside them.
+        Program::Select(_, sweep) => {
+            std::ptr::eq(pass, &plan.passes[0]) && sweep.along.of(Role::Elements as usize) == 1
+        }
     }
 }
 

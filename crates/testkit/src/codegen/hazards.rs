@@ -24,10 +24,10 @@ pub enum Hazard {
     DivergedShuffle,
 }
 
-/// Searches one in `every` of the kernels of `cases`, and prints each one that has a hazard.
-pub fn search(cases: &[Case], device: Described, every: usize, tally: &mut Tally) -> Result<()> {
-    for (name, pass) in corpus::distinct_passes(cases, &device.hardware())?.iter().step_by(every) {
-        let source = targets::cpp(pass, device)?;
+/// Searches the kernels of `cases`, and prints each one that has a hazard.
+pub fn search(cases: &[Case], device: Described, tally: &mut Tally) -> Result<()> {
+    for (name, pass) in corpus::distinct_passes(cases, &device.hardware())? {
+        let source = targets::cpp(&pass, device)?;
         let found = hazards(&source, device)?;
         for (hazard, line) in found.chunk_by(|a, b| a.0 == b.0).map(|alike| alike[0]) {
             println!("FAIL {name} for {device:?}: {hazard:?} in `{line}`");
@@ -59,7 +59,7 @@ pub fn hazards(source: &str, device: Described) -> Result<Vec<(Hazard, &str)>> {
         ];
         found.extend(checks.iter().filter(|(_, has)| *has).map(|&(hazard, _)| (hazard, line)));
     }
-    ensure!(types.len() > 10, "the source is not in the form that this search reads:\n{source}");
+    ensure!(!types.is_empty(), "the source is not in the form that this search reads:\n{source}");
     Ok(found)
 }
 

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 use cubecl::Compiler;
 use cubecl::ir::amd::GfxArch;
 use cubecl::ir::nvidia::SmArch;
+use cubecl::prelude::KernelDefinition;
 use cubecl::wgpu::WgslCompiler;
 use cubecl_cpp::shared::{CompilationOptions, CppCompiler, CppSupportedFeatures};
 use cubecl_cpp::target::{Cuda, Hip, Metal};
@@ -21,8 +22,12 @@ pub fn wgsl(pass: &Pass, device: Described) -> Result<String> {
 
 /// CUDA C++ for the H100, HIP C++ for the AMD cards, and MSL for Apple's.
 pub fn cpp(pass: &Pass, device: Described) -> Result<String> {
+    cpp_of(define(pass, device), device)
+}
+
+/// The same for any kernel.
+pub fn cpp_of(kernel: KernelDefinition, device: Described) -> Result<String> {
     let hardware = device.hardware();
-    let kernel = define(pass, device);
     let supports_features =
         CppSupportedFeatures { grid_constants: device == Described::H100, ..Default::default() };
     let options =
