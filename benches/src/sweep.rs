@@ -124,6 +124,7 @@ impl Dice {
                 levels,
             }),
             set: Vec::new(),
+            with: Default::default(),
             offsets: None,
             lengths,
             first_length: None,

@@ -16,6 +16,7 @@ pub const CASE_FILES: &[&str] = &[
     "cases/statistics.jsonl",
     "cases/selection.jsonl",
     "cases/segments.jsonl",
+    "cases/range.jsonl",
 ];
 const SUITES: &[&str] =
     &["benches/suites/gpu.jsonl", "benches/suites/cpu.jsonl", "benches/suites/unfriendly.jsonl"];
@@ -243,6 +244,7 @@ impl Lanes {
             ("device tests", test(&["--test", "device", "--", if whole { "" } else { "plans::" }])),
         ];
         if whole {
+            steps.push(("memory of ended threads", test(&["--test", "memory"])));
             for &name in EXAMPLES {
                 let example = |program| run(&mut self.configure(Command::new(program), variables));
                 steps.push((name, self.build.example(name).and_then(example)));

@@ -4,6 +4,7 @@
 mod common;
 
 use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -19,6 +20,9 @@ use safetensors::{Dtype, SafeTensors};
 
 /// A tensor goes to the device in chunks of this size, which every device can hold.
 const CHUNK_BYTES: usize = 64 << 20;
+
+/// A longer name pushes the rest of its own line aside, and not the whole table.
+const NAME_WIDTH: usize = 80;
 
 #[derive(Parser)]
 struct Cli {
@@ -68,10 +72,18 @@ fn main() -> ExitCode {
         Some(path) => of_file(&cli.on, path),
         None => of_generated(&cli.on),
     };
-    if let Err(error) = &outcome {
-        eprintln!("error: {error:#}");
+    match outcome {
+        Err(error) if !is_closed_pipe(&error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
     }
-    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+/// Whether the reader has seen all that it wanted, as `head` does.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn of_file(on: &common::On, path: &Path) -> Result<()> {
@@ -127,24 +139,27 @@ fn of_generated(on: &common::On) -> Result<()> {
 }
 
 fn report(client: &Client, tensors: &[Named]) -> Result<()> {
-    println!("{} on {}", client.name(), client.properties().identity.name);
+    let mut out = io::stdout().lock();
+    writeln!(out, "{} on {}", client.name(), client.properties().identity.name)?;
     // A name from a file must not steer the terminal.
     let names: Vec<_> =
         tensors.iter().map(|tensor| tensor.name.escape_debug().to_string()).collect();
-    let width = names.iter().map(|name| name.chars().count()).fold("tensor".len(), usize::max);
+    let widths = names.iter().map(|name| name.chars().count());
+    let width = widths.filter(|&width| width <= NAME_WIDTH).fold("tensor".len(), usize::max);
     let header = columns(["mean", "std", "min", "max", "at", "NaNs", "GB/s"].map(String::from));
-    println!("{:<width$} {:<5} {:<18} {header}", "tensor", "type", "shape");
+    writeln!(out, "{:<width$} {:<5} {:<18} {header}", "tensor", "type", "shape")?;
     let mut failures = 0;
     for (name, tensor) in names.iter().zip(tensors) {
         let line = statistics(client, tensor).unwrap_or_else(|error| {
             failures += 1;
             format!("not reduced: {error:#}")
         });
-        println!(
+        writeln!(
+            out,
             "{name:<width$} {:<5} {:<18} {line}",
             tensor.dtype.to_string(),
             format!("{:?}", tensor.shape)
-        );
+        )?;
     }
     ensure!(failures == 0, "{failures} of {} tensors could not be reduced", tensors.len());
     Ok(())

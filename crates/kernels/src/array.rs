@@ -13,6 +13,7 @@ pub fn upload_array<T: Scalar + CubeElement, D: Dimension>(
     client: &Client,
     view: ArrayView<T, D>,
 ) -> Result<TensorHandle> {
+    crate::host::check_size::<T>(client, view.shape())?;
     let dense = view.as_standard_layout();
     upload(client, dense.as_slice().expect("a standard layout is one slice"), view.shape())
 }

@@ -12,6 +12,7 @@ const VULKAN_REACH_BYTES: usize = u32::MAX as usize;
 /// What the planner may assume about the device of `client`.
 pub fn hardware(client: &Client) -> Hardware {
     let mut hardware = Hardware::from(client.properties());
+    hardware.f64_functions = !client.name().starts_with("wgpu");
     if client.name() == "wgpu<spirv>" {
         hardware.max_reach_bytes = VULKAN_REACH_BYTES;
         hardware.max_buffer_bytes = hardware.max_buffer_bytes.min(VULKAN_REACH_BYTES);

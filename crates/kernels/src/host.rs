@@ -8,7 +8,7 @@ use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::plan::View;
 use cubefold_reduce::{Error, Operand, Result};
 
-use crate::tensor;
+use crate::{ordering, pools, tensor};
 
 /// Copies `data` to the device, as a row-major tensor of `shape`.
 pub fn upload<T: Scalar + CubeElement>(
@@ -20,11 +20,8 @@ pub fn upload<T: Scalar + CubeElement>(
     if view.buffer_len != data.len() {
         return Err(Error::DataLength { shape: view.shape.to_vec(), len: data.len() });
     }
-    let (size, limit) =
-        (size_of_val(data) as u128, client.properties().memory.max_page_size.into());
-    if size > limit {
-        return Err(Error::TooLarge { what: "a tensor's size in bytes", size, limit });
-    }
+    check_size::<T>(client, &view.shape)?;
+    pools::enlist(client);
     Ok(TensorHandle::new(
         // `create_from_slice` would copy it twice more.
         client.create(Bytes::from_bytes_vec(T::as_bytes(data).to_vec())),
@@ -37,6 +34,7 @@ pub fn upload<T: Scalar + CubeElement>(
 /// Waits for `tensor` and copies its elements to the host, in row-major order.
 ///
 /// This is also where a failure of the device, such as a kernel that did not compile, appears.
+/// A broadcast view that would be larger than the device's largest buffer is an error.
 pub fn download<T: Scalar + CubeElement>(client: &Client, tensor: &TensorHandle) -> Result<Vec<T>> {
     let operand = Operand::Input(0);
     let (buffer, view) = tensor::locate(client, tensor, operand)?;
@@ -47,18 +45,33 @@ pub fn download<T: Scalar + CubeElement>(client: &Client, tensor: &TensorHandle)
             got: view.dtype,
         });
     }
-    view.check(operand)?;
-    if view.end() == 0 {
-        return Ok(Vec::new());
+    let len = check_size::<T>(client, &view.shape)?;
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(len).map_err(|error| Error::Device { reason: error.to_string() })?;
+    if len > 0 {
+        let bytes = read(client, buffer)?;
+        let elements = T::from_bytes(&bytes[..view.buffer_len * size_of::<T>()]);
+        if view.strides == View::dense(view.dtype, &view.shape).strides {
+            copy.extend_from_slice(&elements[view.offset..][..len]);
+        } else {
+            copy.extend(view.offsets().map(|offset| elements[offset]));
+        }
     }
-    let bytes = read(client, buffer)?;
-    let elements = T::from_bytes(&bytes[..view.buffer_len * size_of::<T>()]);
-    if view.strides == View::dense(view.dtype, &view.shape).strides {
-        return Ok(elements[view.offset..view.end() as usize].to_vec());
+    Ok(copy)
+}
+
+/// The elements in `shape`, if they fit the device's largest buffer. A broadcast view may not.
+pub(crate) fn check_size<T>(client: &Client, shape: &[usize]) -> Result<usize> {
+    let len = shape.iter().fold(1u128, |len, &axis| len.saturating_mul(axis as u128));
+    let size = len.saturating_mul(size_of::<T>() as u128);
+    let limit = client.properties().memory.max_page_size.into();
+    if size > limit {
+        return Err(Error::TooLarge { what: "a tensor's size in bytes", size, limit });
     }
-    Ok(view.offsets().map(|offset| elements[offset]).collect())
+    Ok(len as usize)
 }
 
 pub(crate) fn read(client: &Client, buffer: Handle) -> Result<Bytes> {
+    ordering::after_owners(client, [&buffer]);
     client.read_one(buffer).map_err(|error| Error::Device { reason: error.to_string() })
 }

@@ -113,8 +113,8 @@ impl CubeKernel for PassKernel {
             }));
 
         let mut params = Sequence::<Param>::__expand_new(&builder.scope);
-        builder.register_type::<Param>(key.signature.param_type());
-        for _ in key.signature.all_params() {
+        for (_, dtype) in key.signature.all_params() {
+            builder.register_type::<Param>(dtype);
             let param = Param::expand_scalar(&mut builder);
             params.__expand_push_method(&builder.scope, param);
         }
@@ -141,7 +141,20 @@ fn bind(
     if binding.atomic {
         slice::<Atomic<Stored>>(builder)
     } else {
-        slice::<Vector<Stored, Width>>(builder)
+        let buffer = slice::<Vector<Stored, Width>>(builder);
+        if binding.amended {
+            keep_failure::expand(&builder.scope, &mut buffer.expand.into());
+        }
+        buffer
+    }
+}
+
+/// CubeCL clears a buffer's failure when a kernel writes it and never reads it, even where it
+/// writes only a part. So this reads it, under a condition that never holds.
+#[cube]
+fn keep_failure(buffer: &mut Box<[Vector<Stored, Width>]>) {
+    if CUBE_COUNT_Z == 0 {
+        buffer[0] = buffer[1];
     }
 }
 
@@ -160,7 +173,6 @@ pub(crate) unsafe fn launch<'a>(
     for (buffer, binding) in buffers.zip(&pass.ports.bindings) {
         let element_bytes = binding.dtype.size() * binding.width;
         let len = buffer.size_in_used() as usize / element_bytes;
-        // Only ever writing part of a buffer, a pass depends on what the rest holds.
         launcher.declare_io(if binding.written {
             BufferIOAttr::ReadWrite
         } else {
@@ -181,8 +193,8 @@ pub(crate) unsafe fn launch<'a>(
     for argument in arguments {
         ScalarArgSettings::register(&argument, &mut launcher);
     }
-    for param in pass.signature.all_params() {
-        InputScalar::register(InputScalar::new(param, pass.signature.param_type()), &mut launcher);
+    for (param, dtype) in pass.signature.all_params() {
+        InputScalar::register(InputScalar::new(param, dtype), &mut launcher);
     }
     let [x, y] = pass.cubes.map(|cubes| cubes as u32);
     launcher.launch(CubeCount::Static(x, y, 1), kernel, client);

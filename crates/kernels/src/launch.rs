@@ -11,6 +11,7 @@ use cubefold_reduce::{Error, Operand, Result};
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
+use crate::ordering::in_order;
 use crate::{Segments, kernel, tensor};
 
 /// No back end can bind an empty buffer, so none is smaller than the widest vector.
@@ -168,15 +169,18 @@ pub(crate) unsafe fn execute(client: &Client, plan: &Plan, mut buffers: Buffers)
         buffers.outputs.extend(allocated.iter().map(|output| output.handle.clone()));
     }
     let scratch: SmallVec<[_; 4]> = plan.scratch.iter().map(|&bytes| client.empty(bytes)).collect();
-    for pass in &plan.passes {
-        let bound = pass.buffers.iter().map(|&buffer| match buffer {
-            BufferId::Input(at) => &buffers.inputs[at],
-            BufferId::Output(at) => &buffers.outputs[at],
-            BufferId::Offsets => buffers.offsets.as_ref().expect("the plan has segments"),
-            BufferId::Scratch(at) => &scratch[at],
-        });
-        // SAFETY: the caller vouches for its buffers, and the rest have the sizes that the plan gave.
-        unsafe { kernel::launch(client, pass, bound) };
-    }
+    let given = buffers.inputs.iter().chain(&buffers.outputs).chain(&buffers.offsets);
+    in_order(client, given, || {
+        for pass in &plan.passes {
+            let bound = pass.buffers.iter().map(|&buffer| match buffer {
+                BufferId::Input(at) => &buffers.inputs[at],
+                BufferId::Output(at) => &buffers.outputs[at],
+                BufferId::Offsets => buffers.offsets.as_ref().expect("the plan has segments"),
+                BufferId::Scratch(at) => &scratch[at],
+            });
+            // SAFETY: the caller vouches for its buffers, and the rest have the plan's sizes.
+            unsafe { kernel::launch(client, pass, bound) };
+        }
+    });
     allocated
 }

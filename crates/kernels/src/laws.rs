@@ -37,7 +37,7 @@ fn check<F: Op, const LAW: usize>(
     op: &F,
     triples: &[TensorHandle; 3],
 ) -> Result<()> {
-    let gap = LawGap::<F, LAW>::new(op, triples[0].dtype)?;
+    let gap = LawGap::<LAW>::new(op, &crate::hardware(client).types_for(&[triples[0].dtype]))?;
     let broken = Error::BrokenLaw { op: gap.name(), law: Law::ALL[LAW] };
     let largest = download::<f32>(client, &reduce(gap).run(client, triples.each_ref())?)?;
     if largest[0] <= TOLERANCE { Ok(()) } else { Err(broken) }

@@ -30,12 +30,16 @@ mod host;
 mod kernel;
 mod launch;
 mod laws;
+mod ordering;
 mod partial;
+mod pools;
 mod reduction;
 mod segments;
 mod shortlist;
+mod state_tree;
 mod stream;
 mod tensor;
+mod transfer;
 
 #[cfg(feature = "ndarray")]
 pub use array::{download_array, upload_array};

@@ -3,9 +3,9 @@
 use cubecl::client::Client;
 use cubecl::ir::ElemType;
 use cubecl::std::tensor::TensorHandle;
-use cubefold_reduce::op::{Selection, Wanted};
+use cubefold_reduce::op::{Output, Selection, Wanted};
 use cubefold_reduce::ops::Max;
-use cubefold_reduce::plan::{Hardware, Strategy, TypeChoice, View};
+use cubefold_reduce::plan::{Hardware, Strategy, TypeChoice, View, check_reach};
 use cubefold_reduce::{Error, Result, dtype};
 use smallvec::{SmallVec, smallvec};
 
@@ -58,6 +58,8 @@ impl Shortlist {
         let given = options.axes.as_ref().map_or(0, |axes| axes[0]);
         let axis = given.rem_euclid(shape.len() as isize) as usize;
         let len = input.shape()[axis];
+        // What the finish would refuse must be refused now, while the batch can still be left out.
+        Call { op: &Selection { wanted: Wanted::Sorted(0), ..selection }, ..*call }.prepare()?;
         let tensors = Call { op: &first(k.min(len)), options: &options, ..*call }.run()?;
         let dtypes = [input.dtype, index];
         Ok((Self { name, selection, k, axis, drop_axes, types, shape, dtypes }, tensors, len))
@@ -72,6 +74,13 @@ impl Shortlist {
         let mut shape = self.shape.clone();
         shape[self.axis] = len;
         self.dtypes.iter().map(|&dtype| View::dense(dtype, &shape)).collect()
+    }
+
+    /// Checks that indices can go up to `end`.
+    pub fn check_reach(&self, end: usize, hardware: &Hardware) -> Result<()> {
+        let chosen = self.types.index.filter(|_| self.selection.indices);
+        let mut dtypes = chosen.into_iter().chain([self.dtypes[1]]);
+        dtypes.try_for_each(|dtype| check_reach(Output::Position, dtype, end, hardware))
     }
 
     pub fn check_alike(&self, other: &Self) -> Result<()> {
@@ -122,7 +131,7 @@ impl Shortlist {
         &self,
         client: &Client,
         hardware: Option<Hardware>,
-        list: &Tensors,
+        list: &[TensorHandle],
         end: usize,
     ) -> Result<Tensors> {
         let types = TypeChoice { index: self.types.index.or(Some(self.dtypes[1])), ..self.types };
@@ -142,7 +151,7 @@ impl Shortlist {
         &self,
         client: &Client,
         selection: Selection,
-        list: &Tensors,
+        list: &[TensorHandle],
         options: Options,
     ) -> Result<Tensors> {
         let selection = Selection { labelled: Some(self.dtypes[0]), ..selection };

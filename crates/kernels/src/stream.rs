@@ -17,50 +17,34 @@ use crate::{Inputs, Partial};
 pub struct Stream<F: Reducer> {
     op: F,
     options: Options,
-    /// Each state, with the number of batches in it.
-    states: Vec<(Partial<F::Results>, u64)>,
+    /// The state of the batches so far, once there is one.
+    state: Option<Partial<F::Results>>,
 }
 
 impl<F: Reducer> Stream<F> {
     pub(crate) fn new(op: F, options: Options) -> Self {
-        Self { op, options, states: Vec::new() }
+        Self { op, options, state: None }
     }
 
     /// Adds a batch. One that is refused leaves the stream as it was.
     pub fn push(&mut self, client: &Client, batch: impl Inputs) -> Result<()> {
-        let state = Partial::of(Call::new(client, &self.op, &self.options, batch.tensors()))?;
-        if let Some((last, _)) = self.states.last() {
-            last.end_with(client, &state)?;
+        let later = Partial::of(Call::new(client, &self.op, &self.options, batch.tensors()))?;
+        let end = later.elements().end;
+        match &mut self.state {
+            Some(state) => state.absorb(client, later)?,
+            None => self.state = Some(later),
         }
-        self.options.first_index = state.elements().end;
-        self.states.push((state, 1));
-        while let [.., (_, earlier), (_, later)] = self.states[..]
-            && earlier <= later
-        {
-            self.merge_last(client)?;
-        }
+        self.options.first_index = end;
         Ok(())
     }
 
     /// The state of all the batches, to merge with those of other streams.
-    pub fn into_partial(mut self, client: &Client) -> Result<Partial<F::Results>> {
-        while self.states.len() > 1 {
-            self.merge_last(client)?;
-        }
-        Ok(self.states.pop().ok_or(Error::EmptyStream)?.0)
+    pub fn into_partial(self, client: &Client) -> Result<Partial<F::Results>> {
+        self.state.ok_or(Error::EmptyStream)?.collapsed(client)
     }
 
     /// The results for all the batches.
     pub fn finish(self, client: &Client) -> Result<<F::Results as Arity>::Of<TensorHandle>> {
         self.into_partial(client)?.finish(client)
-    }
-
-    fn merge_last(&mut self, client: &Client) -> Result<()> {
-        if let [.., (earlier, batches), (later, more)] = &mut self.states[..] {
-            earlier.merge(client, later)?;
-            *batches += *more;
-            self.states.pop();
-        }
-        Ok(())
     }
 }

@@ -8,7 +8,7 @@ use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::plan::View;
 use cubefold_reduce::{Error, Operand, Result, dtype};
 
-/// The buffer of `tensor` from an address that the device can bind, and its view of that.
+/// The buffer of `tensor` from an address that the device can bind, and its checked view of that.
 ///
 /// A device binds only aligned addresses, so the rest of a handle's offset moves into the view.
 pub(crate) fn locate(
@@ -41,6 +41,16 @@ pub(crate) fn locate(
         offset: ((offset - start) / size) as usize,
         buffer_len: ((end - start) / size) as usize,
     };
+    // An error counts from the start of the allocation, as the caller's offset does.
+    let skipped = (start / size) as usize;
+    view.check(operand).map_err(|error| match error {
+        Error::OutOfBounds { needed, available, .. } => Error::OutOfBounds {
+            operand,
+            needed: needed.saturating_add(skipped as u128),
+            available: available + skipped,
+        },
+        other => other,
+    })?;
     let mut buffer = handle.clone();
     buffer.offset_start = Some(start);
     Ok((buffer, view))

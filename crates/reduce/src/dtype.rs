@@ -60,6 +60,11 @@ pub(crate) fn greatest(dtype: ElemType) -> u64 {
     u64::MAX >> (64 - dtype.size_bits() + usize::from(dtype.is_signed_int()))
 }
 
+/// The least value of an integer type.
+pub(crate) fn least(dtype: ElemType) -> i64 {
+    if dtype.is_signed_int() { !(greatest(dtype) as i64) } else { 0 }
+}
+
 /// Whether every value of `inner` is a value of `outer`, in the same class.
 pub(crate) fn holds(outer: ElemType, inner: ElemType) -> bool {
     match (outer.is_float(), inner.is_float()) {
@@ -68,6 +73,18 @@ pub(crate) fn holds(outer: ElemType, inner: ElemType) -> bool {
             greatest(outer) >= greatest(inner) && (outer.is_signed_int() || !inner.is_signed_int())
         }
         _ => false,
+    }
+}
+
+/// The type of a result of two inputs.
+pub(crate) fn common(a: ElemType, b: ElemType) -> ElemType {
+    match (a.is_float(), b.is_float()) {
+        (true, false) => a,
+        (false, true) => b,
+        _ if holds(a, b) => a,
+        _ if holds(b, a) => b,
+        (true, true) => F32,
+        (false, false) => I64,
     }
 }
 

@@ -144,6 +144,9 @@ pub enum Error {
     /// A user's op failed the check of `law`.
     #[error("`{op}` breaks the law of {law:?} on these samples")]
     BrokenLaw { op: &'static str, law: crate::adapt::Law },
+    /// The op or map `op` has a `mistake` in its code or its signature, which names the fix.
+    #[error("`{op}` {mistake}")]
+    BadOp { op: &'static str, mistake: String },
     /// A tensor of this `shape` cannot serve as samples for that check.
     #[error("samples must be one axis of at least 3 elements, but have shape {shape:?}")]
     Samples { shape: Vec<usize> },

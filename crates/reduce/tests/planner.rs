@@ -23,6 +23,7 @@ fn gpu(types: &[ElemType]) -> Hardware {
         max_reach_bytes: usize::MAX,
         wide_addresses: false,
         types: types.iter().copied().collect(),
+        f64_functions: false,
         atomic_types: [I32].into_iter().collect(),
     }
 }

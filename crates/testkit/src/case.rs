@@ -1,5 +1,6 @@
 //! The format of case files and benchmark suites; `cases/README.md` describes it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -8,7 +9,7 @@ use cubefold_reduce::plan::View;
 use serde::{Deserialize, Deserializer, de};
 
 use crate::number::{Number, parse_dtype};
-use crate::ops::{Args, Request};
+use crate::ops::{self, Args, Request};
 use crate::tensor::HostTensor;
 
 /// One reduction, with its input and perhaps its expected result.
@@ -30,12 +31,28 @@ pub struct Case {
     pub fill: Option<Fill>,
     #[serde(default)]
     pub set: Vec<(usize, Number)>,
+    /// The second input, by its name.
+    #[serde(default)]
+    pub with: BTreeMap<String, Operand>,
     pub offsets: Option<Vec<i64>>,
     pub lengths: Option<Vec<usize>>,
     pub first_length: Option<usize>,
     pub class: Option<String>,
     pub expect: Option<Expect>,
     pub error: Option<String>,
+}
+
+/// A further, dense input.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Operand {
+    #[serde(deserialize_with = "dtype")]
+    pub dtype: ElemType,
+    pub shape: Vec<usize>,
+    pub data: Option<Vec<Number>>,
+    pub fill: Option<Fill>,
+    #[serde(default)]
+    pub set: Vec<(usize, Number)>,
 }
 
 /// A formula for a buffer.
@@ -57,7 +74,49 @@ pub struct Expect {
     #[serde(default)]
     pub rtol: f64,
     #[serde(default)]
-    pub atol: f64,
+    pub atol: Tolerance,
+}
+
+/// An absolute tolerance.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged)]
+pub enum Tolerance {
+    ForAll(f64),
+    ForEachOutput(Vec<f64>),
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Self::ForAll(0.0)
+    }
+}
+
+impl Tolerance {
+    pub fn of(&self, output: usize) -> Result<f64> {
+        match self {
+            Self::ForAll(all) => Ok(*all),
+            Self::ForEachOutput(each) => each.get(output).copied().context("`atol` is too short"),
+        }
+    }
+}
+
+fn tensor(
+    view: View,
+    (data, fill): (&Option<Vec<Number>>, &Option<Fill>),
+    set: &[(usize, Number)],
+) -> Result<HostTensor> {
+    let mut tensor = match (data, fill) {
+        (Some(data), None) if data.len() == view.buffer_len => {
+            HostTensor::from_fn(view, |at| data[at])
+        }
+        (None, Some(fill)) => HostTensor::from_fn(view, |at| fill.element(at)),
+        _ => anyhow::bail!("a tensor has either `data` for its whole buffer, or `fill`"),
+    };
+    for &(at, value) in set {
+        ensure!(at < tensor.view.buffer_len, "`set` position {at} is outside the buffer");
+        tensor.set(at, value);
+    }
+    Ok(tensor)
 }
 
 fn dtype<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ElemType, D::Error> {
@@ -111,21 +170,18 @@ impl Case {
 
     /// The input.
     pub fn input(&self) -> Result<HostTensor> {
-        let mut input = match (&self.data, &self.fill) {
-            (Some(data), None) => HostTensor::from_fn(self.view(), |at| data[at]),
-            (None, Some(fill)) => HostTensor::from_fn(self.view(), |at| fill.element(at)),
-            _ => anyhow::bail!("a case has either `data` or `fill`"),
-        };
-        for &(at, value) in &self.set {
-            ensure!(at < input.view.buffer_len, "`set` position {at} is outside the buffer");
-            input.set(at, value);
-        }
-        Ok(input)
+        tensor(self.view(), (&self.data, &self.fill), &self.set)
     }
 
     /// The call, with default settings; an error if the library lacks the op.
     pub fn request(&self) -> Result<Request> {
         let mut request = Request::new(&self.op, self.args)?;
+        let named: Vec<_> = self.with.keys().map(String::as_str).collect();
+        let expected = ops::second_input(&self.op);
+        ensure!(named == expected.as_slice(), "`with` of `{}` must be {expected:?}", self.op);
+        let dense =
+            |it: &Operand| tensor(View::dense(it.dtype, &it.shape), (&it.data, &it.fill), &it.set);
+        request.second = self.with.values().next().map(dense).transpose()?;
         request.axes.clone_from(&self.axes);
         request.offsets.clone_from(&self.offsets);
         if let Some(lengths) = &self.lengths {

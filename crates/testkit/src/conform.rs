@@ -108,7 +108,7 @@ fn compare(outputs: &[HostTensor], expect: &Expect) -> Result<()> {
             wanted.len()
         );
         for (at, (got, &want)) in output.elements().zip(wanted).enumerate() {
-            let tolerance = expect.atol + expect.rtol * want.float().abs();
+            let tolerance = expect.atol.of(number)? + expect.rtol * want.float().abs();
             ensure!(
                 got.matches(want, tolerance),
                 "output {number}[{at}] is {got:?}, expected {want:?}"

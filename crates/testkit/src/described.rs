@@ -40,6 +40,7 @@ impl Described {
             wide_addresses: true,
             max_reach_bytes: usize::MAX,
             types: ALL.into_iter().collect(),
+            f64_functions: true,
             atomic_types: [F32, F64, I32, U32, I64, U64].into_iter().collect(),
         };
         match self {
@@ -53,6 +54,7 @@ impl Described {
                 max_width: 4,
                 max_buffer_bytes: 4 << 30,
                 types: ALL.into_iter().filter(|&dtype| dtype != F64).collect(),
+                f64_functions: true,
                 atomic_types: [F32, I32, U32].into_iter().collect(),
                 ..gpu(0, 32, 32 << 10)
             },
@@ -68,6 +70,7 @@ impl Described {
                 wide_addresses: false,
                 max_reach_bytes: usize::MAX,
                 types: [F32, I32, U32].into_iter().collect(),
+                f64_functions: false,
                 atomic_types: [I32, U32].into_iter().collect(),
             },
             Self::Emulated => {

@@ -9,12 +9,13 @@ use anyhow::Context;
 use cubecl::ir::ElemType;
 use cubefold_kernels::op::{AnyOp, Arity, Op, Reducer};
 use cubefold_kernels::prelude::*;
-use cubefold_kernels::{Hardware, Plan, Reduction, Result, Strategy};
+use cubefold_kernels::{Hardware, Inputs, Plan, Reduction, Result, Strategy};
 use cubefold_reduce::plan::{Extent, Problem, Segmented, TypeChoice, View, plan};
 use cubefold_tile::InitFrom;
 use serde::Deserialize;
 
 use crate::lane::Lane;
+use crate::tensor::HostTensor;
 
 /// The `args` of a case.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -35,7 +36,7 @@ macro_rules! ops {
         fn named(name: &str, $args: Args) -> Option<Arc<dyn Callable>> {
             match name {
                 $($name if $args.k.is_none() && $args.largest.is_none() => Some(adapted($op, $args)),)*
-                _ => selection(name, $args),
+                _ => of_two_inputs(name, $args).or_else(|| selection(name, $args)),
             }
         }
     };
@@ -64,6 +65,24 @@ ops!(args;
     "sum_squares" => SumSquares,
     "logsumexp" => LogSumExp,
 );
+
+/// What a case calls the second input of the op `name`, if it takes one.
+pub fn second_input(name: &str) -> Option<&'static str> {
+    match name {
+        "dot" | "mean_squared_error" => Some("other"),
+        "weighted_mean" => Some("weight"),
+        _ => None,
+    }
+}
+
+fn of_two_inputs(name: &str, args: Args) -> Option<Arc<dyn Callable>> {
+    Some(match name {
+        "dot" => adapted(Dot, args),
+        "mean_squared_error" => adapted(MeanSquaredError, args),
+        "weighted_mean" => adapted(WeightedMean, args),
+        _ => return None,
+    })
+}
 
 fn selection(name: &str, args: Args) -> Option<Arc<dyn Callable>> {
     // A negative k is as far out of range as any.
@@ -100,6 +119,8 @@ pub struct Request {
     pub output_type: Option<ElemType>,
     pub strategy: Strategy,
     pub batch_invariant: bool,
+    /// The second input, for an op that takes one. Each call uploads it.
+    pub second: Option<HostTensor>,
     /// The boundaries of segments.
     pub offsets: Option<Vec<i64>>,
     /// Those on the device, once a call has put them there.
@@ -120,6 +141,7 @@ impl Request {
             output_type: None,
             strategy: Strategy::default(),
             batch_invariant: false,
+            second: None,
             offsets: None,
             segments: OnceLock::new(),
             op,
@@ -177,6 +199,8 @@ impl Request {
             Ok::<_, Error>(Segmented { offsets: View::dense(dtype::U32, &[offsets.len()]), extent })
         };
         let segments = self.offsets.as_ref().map(measured).transpose()?;
+        let second = self.second.iter().map(|second| &second.view);
+        let inputs: Vec<_> = [input].into_iter().chain(second).cloned().collect();
         let problem = Problem {
             axes: self.axes.as_deref(),
             drop_axes: self.drop_axes,
@@ -185,7 +209,7 @@ impl Request {
             init,
             segments: segments.as_ref(),
             batch_invariant: self.batch_invariant,
-            ..Problem::new(&*self.op, std::slice::from_ref(input))
+            ..Problem::new(&*self.op, &inputs)
         };
         plan(&problem, hardware, &self.strategy)
     }
@@ -243,6 +267,15 @@ trait Callable: AnyOp + Send + Sync {
     ) -> Result<Vec<TensorHandle>>;
 }
 
+/// One input or two.
+struct Listed<'a>(Vec<&'a TensorHandle>);
+
+impl Inputs for Listed<'_> {
+    fn tensors(&self) -> &[&TensorHandle] {
+        &self.0
+    }
+}
+
 fn listed<Results: Arity>(results: Results::Of<TensorHandle>) -> Vec<TensorHandle> {
     let mut outputs = Vec::new();
     Results::scatter(results, &mut |output| outputs.push(output));
@@ -269,6 +302,8 @@ impl<F: Reducer + Clone + Send + Sync> Callable for F {
         target: Target,
     ) -> Result<Vec<TensorHandle>> {
         let (reduction, client) = (request.configure(lane, self.clone())?, &lane.client);
+        let second = request.second.as_ref().map(|second| second.upload(client));
+        let input = Listed([input].into_iter().chain(&second).collect());
         let (Target::Into(given) | Target::Onto(given)) = target else {
             return reduction.run(client, input).map(listed::<F::Results>);
         };

@@ -60,6 +60,28 @@ fn accurate_sum(values: impl Iterator<Item = f64>) -> f64 {
     if sum.is_finite() { sum + lost } else { sum }
 }
 
+/// The normal number `value` as a factor from 1 to 2, with its sign, and a power of two.
+fn split(value: f64) -> (f64, f64) {
+    let power = f64::from_bits(value.to_bits() & f64::INFINITY.to_bits());
+    (value / power, power)
+}
+
+/// A product that leaves the range of `f64` only at the end.
+fn wide_product(values: impl Iterator<Item = f64>) -> f64 {
+    let (mut product, mut exponent) = (1.0, 0i64);
+    let mut normalised = |value: f64| {
+        let (factor, power) = if value.is_normal() { split(value) } else { (value, 1.0) };
+        exponent += power.log2() as i64;
+        factor
+    };
+    for value in values {
+        let factor = normalised(value);
+        product = normalised(product * factor);
+    }
+    let exponent = exponent.clamp(-2000, 2000) as i32;
+    product * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2)
+}
+
 /// The first NaN, or else the first element that no other beats.
 fn first_best(elements: &[Number], largest: bool) -> (Expected, Expected) {
     let beats = |a: Number, b: Number| match (a, b) {
@@ -123,7 +145,8 @@ fn ordered(elements: &[Number], descending: bool) -> Vec<usize> {
     order.into_iter().map(|(_, at)| at).collect()
 }
 
-fn segment(
+/// The outputs of `request` for the segment `range` of an axis of `elements`.
+pub fn segment(
     request: &Request,
     dtype: ElemType,
     elements: &[Number],
@@ -159,7 +182,7 @@ fn segment(
             request.args.skip_nan && elements[range.clone()].iter().all(|it| it.is_nan());
         at.value = Number::Int(match (range.is_empty(), all_skipped) {
             (true, _) => elements.len() as i128,
-            (false, true) => 0,
+            (false, true) => range.start as i128,
             (false, false) => range.start as i128 + at.value.int(),
         });
     }
@@ -175,7 +198,7 @@ pub fn cell(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expe
         (0..).zip(elements).filter(|(_, it)| !it.is_nan()).unzip();
     let name = request.name.as_str();
     let selects = name.contains("min") || name.contains("max");
-    let stand_in = [Number::Float(f64::NAN)];
+    let stand_in = [Number::Float(f64::NAN).stored_as(dtype)];
     let mut outputs =
         of_all(request, dtype, if selects && present.is_empty() { &stand_in } else { &present });
     if name.starts_with("arg") || name.ends_with("_with_index") {
@@ -192,9 +215,14 @@ fn of_all(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expect
     let ints = || elements.iter().map(|element| element.int());
     let flag = |flag: bool| exact(Number::Int(flag.into()));
     let count = elements.len() as f64;
-    let sum = || (accurate_sum(floats()), accuracy * floats().map(f64::abs).sum::<f64>());
+    let sum = || (accurate_sum(floats()), floats().map(|it| accuracy * it.abs()).sum::<f64>());
+    // Statistics are taken in units of a power of two near the largest element, so that they fit.
+    let largest = floats().map(f64::abs).filter(|it| it.is_normal()).reduce(f64::max);
+    let unit = largest.map_or(1.0, |largest| split(largest).1);
+    let in_units = || floats().map(|value| value / unit);
+    let mean = || accurate_sum(in_units()) / count;
     let variance = || {
-        let mean = sum().0 / count;
+        let (mean, floats) = (mean(), in_units);
         let freedom = count - request.args.correction.unwrap_or(0.0);
         let residue = accurate_sum(floats().map(|value| value - mean));
         let squares =
@@ -208,10 +236,11 @@ fn of_all(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expect
         "sum" => near(sum().0, sum().1),
         "prod" if dtype.is_int() => exact(Number::Int(ints().fold(1, i128::wrapping_mul))),
         "prod" => {
-            let product: f64 = floats().product();
+            let product = wide_product(floats());
             near(product, product.abs() * count * accuracy / 16.0)
         }
-        "mean" => near(sum().0 / count, sum().1 / count),
+        "mean" if dtype.is_int() => relative(ints().sum::<i128>() as f64 / count, 2e-7),
+        "mean" => near(mean() * unit, sum().1 / count),
         "min" | "max" => best().0,
         "argmin" | "argmax" => best().1,
         "min_with_index" | "max_with_index" => return <[_; 2]>::from(best()).into(),
@@ -228,23 +257,16 @@ fn of_all(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expect
         }
         "l1_norm" => relative(accurate_sum(floats().map(f64::abs)), accuracy),
         "sum_squares" => relative(accurate_sum(floats().map(|value| value * value)), accuracy),
-        "l2_norm" => {
-            let scale = floats()
-                .map(f64::abs)
-                .filter(|value| value.is_normal())
-                .reduce(f64::max)
-                .unwrap_or(1.0);
-            relative(
-                scale * accurate_sum(floats().map(|value| (value / scale).powi(2))).sqrt(),
-                accuracy,
-            )
-        }
-        "var" => relative(variance(), 10.0 * accuracy),
-        "std" => relative(variance().sqrt(), 10.0 * accuracy),
+        "l2_norm" => relative(accurate_sum(in_units().map(|it| it * it)).sqrt() * unit, accuracy),
+        "var" => relative(variance() * unit * unit, 10.0 * accuracy),
+        "std" => relative(variance().sqrt() * unit, 10.0 * accuracy),
         "var_mean" => {
             // Its mean is a sum of deviations from one of the elements.
             let error = accuracy * floats().map(f64::abs).fold(0.0, f64::max);
-            return vec![relative(variance(), 10.0 * accuracy), near(sum().0 / count, error)];
+            return vec![
+                relative(variance() * unit * unit, 10.0 * accuracy),
+                near(mean() * unit, error),
+            ];
         }
         "logsumexp" => {
             let top = floats()

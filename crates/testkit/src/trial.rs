@@ -49,6 +49,8 @@ pub enum Data {
     Ties,
     /// With rare NaNs, infinities, zeros, subnormals and integer limits.
     Awkward,
+    /// Near the type's limits: all huge, all tiny, or ordinary but for a few huge ones.
+    Extreme,
     /// Rising through the buffer.
     Ascending,
     Descending,
@@ -213,6 +215,12 @@ impl Trial {
         let rare = (noise >> 8) as usize % count.max(8) < 6;
         let pick = |values: &[f64]| Number::Float(values[noise as usize % values.len()]);
         match (self.data, dtype.is_float()) {
+            // A sum may overflow on the way.
+            (Data::Extreme, true) if self.op != "sum" => extreme(dtype, self.seed, noise, rare),
+            (Data::Extreme, false) => {
+                let least = i128::from(dtype.is_signed_int()) << (dtype.size_bits() - 1);
+                Number::Int(least + [0, 1, -1, -2, -7][noise as usize % 5])
+            }
             (Data::Awkward, true) if rare && self.op == "prod" => pick(&[f64::NAN, 0.0, -0.0]),
             // Products must not depend on where they overflow.
             (_, true) if self.op == "prod" => {
@@ -261,6 +269,26 @@ impl Trial {
             (_, false) => Number::Int(i128::from(noise >> 12) - (1 << 19)),
         }
     }
+}
+
+/// A float of `dtype` near one of its limits; `seed` chooses which, for a whole tensor.
+pub fn extreme(dtype: ElemType, seed: u32, noise: u32, rare: bool) -> Number {
+    let (least, greatest) = match dtype {
+        dtype::F16 => (half::f16::MIN_POSITIVE.into(), half::f16::MAX.into()),
+        dtype::F64 => (f64::MIN_POSITIVE, f64::MAX),
+        _ => (f32::MIN_POSITIVE.into(), half::bf16::MAX.into()),
+    };
+    let share = 0.5 + f64::from(noise >> 1) / 2f64.powi(32);
+    let sign = if noise & 1 == 0 { 1.0 } else { -1.0 };
+    Number::Float(match seed % 6 {
+        0 => greatest * share,
+        1 => greatest.sqrt() * share * sign,
+        2 => least * 4096.0 * share * sign,
+        3 => least.sqrt() / 256.0 * share * f64::from(noise >> 1 & 1),
+        4 => greatest.powf(0.9 * sign) * share,
+        _ if rare => -greatest,
+        _ => share,
+    })
 }
 
 fn smallest_subnormal(dtype: ElemType) -> f64 {

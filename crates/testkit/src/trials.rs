@@ -70,7 +70,7 @@ prop_compose! {
         drop_axes in prop::bool::weighted(0.2),
         layout in layout(0),
         args in (select(&[0.0, 1.0, 2.5][..]), prop::bool::weighted(0.15)).prop_map(|(correction, skip_nan)| Args { correction: Some(correction), skip_nan, ..Args::default() }),
-        (data, seed) in (select(&[Data::Spread, Data::Ties, Data::Awkward][..]), any::<u32>()),
+        (data, seed) in (select(&[Data::Spread, Data::Ties, Data::Awkward, Data::Extreme][..]), any::<u32>()),
         call in prop_oneof![1 => Just(Call::Run), 2 => layout(1).prop_map(Call::Into), 1 => layout(1).prop_map(Call::Onto)],
         strategy in prop_oneof![Just(Forced::default()), forced()],
     ) -> Trial {

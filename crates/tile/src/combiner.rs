@@ -61,7 +61,7 @@ impl Eq for CustomCombiner {}
 
 impl Hash for CustomCombiner {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.owner.1.hash(state);
+        self.owner.hash(state);
     }
 }
 

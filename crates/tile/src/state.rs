@@ -68,14 +68,22 @@ impl State {
         intrinsic!(|scope| self.slots.__expand_push_method(scope, value.read_value(scope).into()))
     }
 
-    /// Slot `at`, which must have this type.
+    /// Slot `at`. If there is none of this type, the kernel fails to compile.
     pub fn get<T: Scalar, N: Size>(&self, #[comptime] at: usize) -> Vector<T, N> {
         intrinsic!(|scope| {
             use cubecl::ir::pliron::r#type::Typed;
-            let value = self.slots.__expand_index_method(scope, at.into()).read_value(scope);
             let expected = Vector::<T, N>::__expand_as_type(scope);
-            assert!(value.get_type(scope.ctx()) == expected, "slot {at} has another type");
-            value.into()
+            let slot = self.slots.iter_cloned().nth(at).map(|slot| slot.read_value(scope));
+            let slot = slot.filter(|slot| slot.get_type(scope.ctx()) == expected);
+            slot.map(Into::into).unwrap_or_else(|| {
+                scope.push_error(format!(
+                    "reads slot {at} of a state of {} as {}, which it does not have; read each \
+                     slot in the type that it was given",
+                    self.slots.len(),
+                    T::elem_type(scope)
+                ));
+                Vector::<T, N>::__expand_default(scope)
+            })
         })
     }
 

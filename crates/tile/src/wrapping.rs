@@ -3,6 +3,9 @@
 //! Metal, CUDA and HIP can compile through C++, where a signed integer that overflows is undefined
 //! behaviour. So signed integers go through the unsigned type of their width. Floats and unsigned
 //! integers use the plain operator.
+//!
+//! They reinterpret and do not cast: after a cast between signed and unsigned, CubeCL's LLVM paths
+//! can widen the original value with the wrong sign.
 
 use cubecl::ir::{ElemType, IntKind, UIntKind};
 use cubecl::prelude::*;
@@ -28,19 +31,19 @@ pub fn working_type<T: Scalar>() -> comptime_type!(ElemType) {
 #[cube]
 pub fn add<T: Numeric, N: Size>(a: Vector<T, N>, b: Vector<T, N>) -> Vector<T, N> {
     let define!(W) = working_type::<T>();
-    Vector::cast_from(Vector::<W, N>::cast_from(a) + Vector::<W, N>::cast_from(b))
+    Vector::reinterpret(Vector::<W, N>::reinterpret(a) + Vector::<W, N>::reinterpret(b))
 }
 
 /// `a - b`.
 #[cube]
 pub fn sub<T: Numeric, N: Size>(a: Vector<T, N>, b: Vector<T, N>) -> Vector<T, N> {
     let define!(W) = working_type::<T>();
-    Vector::cast_from(Vector::<W, N>::cast_from(a) - Vector::<W, N>::cast_from(b))
+    Vector::reinterpret(Vector::<W, N>::reinterpret(a) - Vector::<W, N>::reinterpret(b))
 }
 
 /// `a * b`.
 #[cube]
 pub fn mul<T: Numeric, N: Size>(a: Vector<T, N>, b: Vector<T, N>) -> Vector<T, N> {
     let define!(W) = working_type::<T>();
-    Vector::cast_from(Vector::<W, N>::cast_from(a) * Vector::<W, N>::cast_from(b))
+    Vector::reinterpret(Vector::<W, N>::reinterpret(a) * Vector::<W, N>::reinterpret(b))
 }

@@ -1,11 +1,11 @@
 //! Measuring how far an op is from the laws that the engine relies on.
 
-use std::marker::PhantomData;
-
 use cubefold_tile::set_type;
 
+use crate::op::call::members;
+use crate::op::code::Code;
 use crate::op::prelude::*;
-use crate::op::{Member, signature_of};
+use crate::op::{HasCode, Mask, signature_of};
 
 /// A law of [`Fold`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,14 +28,13 @@ impl Law {
 
 /// Over triples of elements, given as three inputs, the largest gap between the finished sides of
 /// `Law::ALL[LAW]`, as a share of the numbers involved.
-pub struct LawGap<F, const LAW: usize>(Signature, PhantomData<F>);
+pub struct LawGap<const LAW: usize>(Signature);
 
-impl<F: Op, const LAW: usize> LawGap<F, LAW> {
-    /// The gap of `op`, which takes one input of `dtype`.
-    pub fn new(op: &F, dtype: ElemType) -> Result<Self> {
-        let types = Types { input: dtype, accumulator: None, output: None, index: dtype::U32 };
-        match signature_of(op, &types)? {
-            signature if signature.inputs == 1 => Ok(Self(signature, PhantomData)),
+impl<const LAW: usize> LawGap<LAW> {
+    /// The gap of `op`, which takes one input of `types`.
+    pub fn new<F: Op>(op: &F, types: &Types) -> Result<Self> {
+        match signature_of(op, types)? {
+            signature if signature.inputs == 1 => Ok(Self(signature)),
             Signature { name, inputs, .. } => {
                 Err(Error::OperandCount { op: name, what: "inputs", expected: inputs, got: 1 })
             }
@@ -48,18 +47,24 @@ impl<F: Op, const LAW: usize> LawGap<F, LAW> {
     }
 }
 
-impl<F: Op, const LAW: usize> Op for LawGap<F, LAW> {
+impl<const LAW: usize> HasCode for LawGap<LAW> {}
+
+impl<const LAW: usize> Op for LawGap<LAW> {
     type Outputs = One;
 
     fn signature(&self, _: &Types) -> Result<Signature> {
-        let signature =
-            Signature::new("laws", dtype::F32, Output::Value(dtype::F32)).needs_positions();
-        Ok(Signature { inputs: 3, members: vec![self.0.clone()], ..signature })
+        let signature = Signature::new("laws", dtype::F32, Output::Value(dtype::F32))
+            .slots([Monoid::Max.working_type(dtype::F32)])
+            .combined_by(Monoid::Max);
+        let (members, code) = (vec![self.0.clone()], Some(Code::of::<LargestGap<LAW>>()));
+        Ok(Signature { members, code, ..signature.inputs(3).needs_positions() })
     }
 }
 
+struct LargestGap<const LAW: usize>;
+
 #[cube]
-impl<F: Fold, const LAW: usize> MonoidFold for LawGap<F, LAW> {
+impl<const LAW: usize> MonoidFold for LargestGap<LAW> {
     const MONOID: Monoid = Monoid::Max;
 
     fn map(item: &Item) -> Lanes {
@@ -73,29 +78,31 @@ impl<F: Fold, const LAW: usize> MonoidFold for LawGap<F, LAW> {
             size =
                 select_many(order::is_finite::<Acc, Width>(magnitude), max(size, magnitude), size);
         }
-        let (left, right) = sides::<Member<F>>(&items, comptime!(Law::ALL[LAW]));
+        let (left, right) = sides(&items, comptime!(Law::ALL[LAW]));
         let three = Indices::new(Index::from_int(3));
-        gap(&Member::<F>::finish(&left, three), &Member::<F>::finish(&right, three), size)
+        gap(&members::finish(&left, three), &members::finish(&right, three), size)
     }
 }
 
 #[cube]
-fn sides<F: Fold>(items: &Sequence<Item>, #[comptime] law: Law) -> (State, State) {
-    let a = F::lift(items.index(0usize));
-    let b = F::lift(items.index(1usize));
-    let c = F::lift(items.index(2usize));
-    let ab = F::combine(&a, &b);
+fn sides(items: &Sequence<Item>, #[comptime] law: Law) -> (State, State) {
+    let a = members::lift(items.index(0usize));
+    let b = members::lift(items.index(1usize));
+    let c = members::lift(items.index(2usize));
+    let ab = members::combine(&a, &b);
     let right = match law {
-        Law::Identity => {
-            F::combine(&F::combine(&F::identity(), &ab), &F::combine(&c, &F::identity()))
-        }
-        Law::Associativity => F::combine(&a, &F::combine(&b, &c)),
-        Law::Commutativity => F::combine(&c, &F::combine(&b, &a)),
+        Law::Identity => members::combine(
+            &members::combine(&members::identity(), &ab),
+            &members::combine(&c, &members::identity()),
+        ),
+        Law::Associativity => members::combine(&a, &members::combine(&b, &c)),
+        Law::Commutativity => members::combine(&c, &members::combine(&b, &a)),
         Law::Absorption => {
-            F::absorb(&a, &seq![items.index(1usize).clone(), items.index(2usize).clone()])
+            let rest = seq![items.index(1usize).clone(), items.index(2usize).clone()];
+            members::absorb(&a, &rest, &Sequence::<Mask>::new())
         }
     };
-    (F::combine(&ab, &c), right)
+    (members::combine(&ab, &c), right)
 }
 
 #[cube]

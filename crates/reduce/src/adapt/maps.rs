@@ -1,25 +1,8 @@
-//! Common [`Map`]s, and the fused ops made from them.
+//! Common [`Map`]s.
 
-#![expect(non_upper_case_globals, reason = "the constants are used as unit structs are")]
+use cubefold_tile::wrapping;
 
-use super::{Map, MapInput, MapOutput};
 use crate::op::prelude::*;
-use crate::ops::{Mean, Sum};
-
-type SumOf<M> = MapInput<Sum, M>;
-
-/// `sum(x * y)`, of inputs `[x, y]`.
-pub const Dot: MapInput<Sum, Product> = MapInput(Sum, Product);
-
-/// `mean((x - y)^2)`, of inputs `[x, y]`.
-pub const MeanSquaredError: MapInput<Mean, SquaredDifference> = MapInput(Mean, SquaredDifference);
-
-/// `sum(x * w) / sum(w)`, of inputs `[x, w]`: NaN where the weights add up to 0.
-///
-/// With weights of 0 and 1 it is a masked mean: an element of weight 0 is left out even if it is
-/// NaN or infinite.
-pub const WeightedMean: MapOutput<(SumOf<Weighted>, SumOf<Second>), Ratio> =
-    MapOutput((MapInput(Sum, Weighted), MapInput(Sum, Second)), Ratio);
 
 /// `x * y`.
 #[derive(Clone, Copy, Debug)]
@@ -28,9 +11,10 @@ pub struct Product;
 #[cube]
 impl Map for Product {
     const INPUTS: usize = 2;
+    const FITS_UP_TO_BITS: Option<usize> = Some(32);
 
     fn apply(item: &Item) -> Lanes {
-        item.input(0usize) * item.input(1usize)
+        wrapping::mul::<Acc, Width>(item.input(0usize), item.input(1usize))
     }
 }
 
@@ -41,12 +25,13 @@ pub struct Weighted;
 #[cube]
 impl Map for Weighted {
     const INPUTS: usize = 2;
+    const FITS_UP_TO_BITS: Option<usize> = Some(32);
 
     fn apply(item: &Item) -> Lanes {
         let weight = item.input(1usize);
         select_many(
             order::is_nonzero::<Acc, Width>(weight),
-            item.input(0usize) * weight,
+            wrapping::mul::<Acc, Width>(item.input(0usize), weight),
             number(0.0),
         )
     }
@@ -72,10 +57,11 @@ pub struct SquaredDifference;
 #[cube]
 impl Map for SquaredDifference {
     const INPUTS: usize = 2;
+    const FITS_UP_TO_BITS: Option<usize> = Some(16);
 
     fn apply(item: &Item) -> Lanes {
-        let difference = item.input(0usize) - item.input(1usize);
-        difference * difference
+        let difference = wrapping::sub::<Acc, Width>(item.input(0usize), item.input(1usize));
+        wrapping::mul::<Acc, Width>(difference, difference)
     }
 }
 

@@ -5,9 +5,11 @@
 mod laws;
 mod map;
 pub mod maps;
+mod named;
 mod skip_nan;
 mod tuple;
 
 pub use laws::{Law, LawGap};
-pub use map::{Map, MapInput, MapOutput};
-pub use skip_nan::SkipNan;
+pub use named::Named;
+
+pub use crate::op::{Map, MapInput, MapOutput, SkipNan};

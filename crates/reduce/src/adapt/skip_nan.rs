@@ -1,94 +1,84 @@
-//! Treating NaNs as absent.
+//! Treating NaNs as absent. The state is that of the op, and then the number of elements that count.
 
-use cubefold_tile::set_type;
+use cubefold_tile::{StateExpand, monoid};
 
+use crate::op::call::members;
+use crate::op::code::Code;
 use crate::op::prelude::*;
-use crate::op::{Member, lift_and_combine, member_state, signature_of, undefined_when_empty};
+use crate::op::{HasCode, Mask, SkipNan, frame, signature_of};
 
-/// `F` over the elements that are not NaN in any input; see [`Op::skip_nan`].
-///
-/// With none left, an op that has no answer for no elements gives NaN, and 0 for a position.
-#[derive(Clone, Copy, Debug)]
-pub struct SkipNan<F>(pub F);
+impl<F: Op> HasCode for SkipNan<F> {}
 
 impl<F: Op> Op for SkipNan<F> {
     type Outputs = F::Outputs;
 
     fn signature(&self, types: &Types) -> Result<Signature> {
-        let mut signature = signature_of(&self.0, types)?.wrapped();
+        let code = Code {
+            identity: identity::expand,
+            lift: lift::expand,
+            combine: combine::expand,
+            absorb: absorb::expand,
+            finish,
+            ..Code::of_members::<SkipNan<()>>()
+        };
+        let mut signature = signature_of(&self.0, types)?.wrapped(code);
         signature.slots.push(types.index);
-        Ok(Signature { resumable: false, ..signature })
-    }
-}
-
-/// The state is that of `F`, and then the number of elements that count.
-#[cube]
-impl<F: Fold> Fold for SkipNan<F> {
-    fn identity() -> State {
-        Member::<F>::identity().and(Indices::new(Index::from_int(0)))
-    }
-
-    fn lift(item: &Item) -> State {
-        let present = Member::<F>::lift(item).and(Indices::new(Index::from_int(1)));
-        Self::identity().or_else(is_absent(item), &present)
-    }
-
-    fn combine(a: &State, b: &State) -> State {
-        Member::<F>::combine(&member_state(a, 0usize), &member_state(b, 0usize))
-            .and(present(a) + present(b))
-    }
-
-    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
-        if comptime!(F::NATIVE.is_some()) {
-            lift_and_combine::<Self>(state, tile)
-        } else {
-            // Other ops absorb an element more cheaply than they combine its state.
-            let mut fresh = Self::identity();
-            #[unroll]
-            for at in 0..tile.len() {
-                let item = tile.index(at);
-                let inner = Member::<F>::absorb(&member_state(&fresh, 0usize), &seq![item.clone()]);
-                let absorbed = inner.and(present(&fresh) + Indices::new(Index::from_int(1)));
-                let next = fresh.or_else(is_absent(item), &absorbed);
-                fresh.assign(&next);
-            }
-            Self::combine(state, &fresh)
-        }
-    }
-
-    fn finish(state: &State, _count: Indices) -> State {
-        let results = Member::<F>::finish(&member_state(state, 0usize), present(state));
-        let none = present(state).equal(&Indices::new(Index::from_int(0)));
-        let mut fallbacks = State::empty();
-        #[unroll]
-        for at in 0..results.slots() {
-            let dtype = results.dtype(at).comptime();
-            let undefined = comptime!(undefined_when_empty(at).is_some());
-            set_type::<Input>(dtype);
-            fallbacks.push(if comptime!(undefined && dtype.is_float()) {
-                order::nan::<Input, Width>()
-            } else if undefined {
-                Vector::new(Input::from_int(0))
-            } else {
-                results.get::<Input, Width>(at)
-            });
-        }
-        fallbacks.or_else(none, &results)
+        Ok(Signature { resumable: false, monoid: None, ..signature })
     }
 }
 
 #[cube]
-fn present(state: &State) -> Indices {
+fn identity() -> State {
+    members::identity().and(Indices::new(Index::from_int(0)))
+}
+
+#[cube]
+fn lift(item: &Item) -> State {
+    let counted = members::lift(item).and(Indices::new(Index::from_int(1)));
+    counted.or_else(is_present(item), &identity())
+}
+
+#[cube]
+fn combine(a: &State, b: &State) -> State {
+    members::combine(a, b).and(count(a) + count(b))
+}
+
+#[cube]
+fn absorb(state: &State, tile: &Sequence<Item>, outer: &Sequence<Mask>) -> State {
+    let nested = outer.len().comptime() > 0;
+    let (one, zero) = (Indices::new(Index::from_int(1)), Indices::new(Index::from_int(0)));
+    let mut masks = Sequence::new();
+    let mut counts = Sequence::new();
+    #[unroll]
+    for at in 0..tile.len() {
+        let present = is_present(tile.index(at));
+        let present = if comptime!(nested) { present.vec_and(outer[at]) } else { present };
+        masks.push(present);
+        counts.push(select_many(present, one, zero));
+    }
+    let total = monoid::fold::<Index, Width>(Monoid::Sum, count(state), &counts);
+    members::absorb(state, tile, &masks).and(total)
+}
+
+fn finish(scope: &Scope, state: &StateExpand, _: NativeExpand<Indices>) -> StateExpand {
+    let outer = std::mem::replace(&mut frame::notes(scope).skips_nan, true);
+    let outputs = members::finish::expand(scope, state, count::expand(scope, state));
+    frame::notes(scope).skips_nan = outer;
+    outputs
+}
+
+#[cube]
+fn count(state: &State) -> Indices {
     let slots = state.slots().comptime();
     state.get::<Index, Width>(comptime!(slots - 1))
 }
 
 #[cube]
-fn is_absent(item: &Item) -> Vector<bool, Width> {
+fn is_present(item: &Item) -> Mask {
     let mut absent = Vector::new(false);
     #[unroll]
     for at in 0..item.inputs.slots() {
         absent = absent.or(order::is_nan::<Input, Width>(item.raw_input(at)));
     }
-    absent
+    !absent
 }

@@ -1,77 +1,39 @@
 //! Several ops in one read of the input.
 
-use crate::op::prelude::*;
-use crate::op::{Member, member_state, signature_of};
+use crate::Result;
+use crate::op::code::Code;
+use crate::op::{Arity, HasCode, Op, Output, Signature, Types, signature_of};
+
+struct Tuple;
 
 fn side_by_side(members: Vec<Signature>, types: &Types) -> Signature {
-    // Errors name the member that they are most likely about.
-    let named = members.iter().find(|member| member.needs_elements).unwrap_or(&members[0]);
     let chosen = types
         .accumulator
         .filter(|&chosen| members.iter().any(|member| member.accumulator == chosen));
     Signature {
-        name: named.name,
-        accumulator: chosen.unwrap_or(named.accumulator),
         slots: members.iter().flat_map(|member| member.slots.clone()).collect(),
         outputs: members.iter().flat_map(|member| member.outputs.clone()).collect(),
         inputs: members.iter().map(|member| member.inputs).max().unwrap_or(1),
-        needs_elements: named.needs_elements,
+        needs_elements: members.iter().any(|member| member.needs_elements),
         needs_positions: members.iter().any(|member| member.needs_positions),
-        resumable: false,
-        params: Default::default(),
+        code: Some(Code::of_members::<Tuple>()),
+        accumulator: chosen.unwrap_or(members[0].accumulator),
         members,
+        ..Signature::new("tuple", types.input, Output::Flag)
     }
 }
 
 macro_rules! tuple {
     ($($member:ident $at:tt),*) => {
+        impl<$($member: Op),*> HasCode for ($($member,)*) {}
+
         impl<$($member: Op),*> Op for ($($member,)*) {
             type Outputs = ($($member::Outputs,)*);
 
             fn signature(&self, types: &Types) -> Result<Signature> {
-                Ok(side_by_side(vec![$(signature_of(&self.$at, types)?),*], types))
-            }
-        }
-
-        #[cube]
-        impl<$($member: Fold),*> Fold for ($($member,)*) {
-            fn identity() -> State {
-                let mut all = State::empty();
-                $(all.extend(&Member::<$member, $at>::identity());)*
-                all
-            }
-
-            fn lift(item: &Item) -> State {
-                let mut all = State::empty();
-                $(all.extend(&Member::<$member, $at>::lift(item));)*
-                all
-            }
-
-            fn combine(a: &State, b: &State) -> State {
-                let mut all = State::empty();
-                $(all.extend(&Member::<$member, $at>::combine(
-                    &member_state(a, comptime!($at as usize)),
-                    &member_state(b, comptime!($at as usize)),
-                ));)*
-                all
-            }
-
-            fn absorb(state: &State, tile: &Sequence<Item>) -> State {
-                let mut all = State::empty();
-                $(all.extend(&Member::<$member, $at>::absorb(
-                    &member_state(state, comptime!($at as usize)),
-                    tile,
-                ));)*
-                all
-            }
-
-            fn finish(state: &State, count: Indices) -> State {
-                let mut all = State::empty();
-                $(all.extend(&Member::<$member, $at>::finish(
-                    &member_state(state, comptime!($at as usize)),
-                    count,
-                ));)*
-                all
+                let counts = [$($member::Outputs::COUNT),*];
+                let own = |at: usize| types.writing(counts[..at].iter().sum(), counts[at]);
+                Ok(side_by_side(vec![$(signature_of(&self.$at, &own($at))?),*], types))
             }
         }
     };

@@ -139,6 +139,7 @@ impl Walk {
                 }),
                 turn_bits: to.number(segments.turn_bits, dense || cuts.tasks_per_team == 1),
             },
+            first_index: to.number(self.first_index, false),
             count: to.number(self.count, false),
         }
     }

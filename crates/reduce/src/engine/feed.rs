@@ -1,7 +1,7 @@
 //! What the readers read from, and how a read becomes a state.
 
 use cubecl::prelude::*;
-use cubefold_tile::{Bounds, State, Width, Window, set_width};
+use cubefold_tile::{Bounds, State, Width, Window, int, set_width};
 
 use super::{Arrangement, Offsets, POSITION, Port, Reader, Reading};
 use crate::op::{self, FoldTable, Index, Indices, Item};
@@ -161,6 +161,23 @@ pub(crate) fn absorb_single<F: Feed>(
     op::absorb(table, state, &seq![item(&inputs, at, lane_positions)])
 }
 
+/// `item` with its first element again in each lane outside `window`, which must not be empty.
+#[cube]
+fn without_padding(item: &Item, window: Window) -> Item {
+    let (whole, inputs) = (item.inputs.and(item.index), item.inputs.slots().comptime());
+    let width = whole.width().comptime();
+    let starts_at = int::as_constant::<usize>(window.first).comptime();
+    let mut first = State::pick(&seq![whole.clone()], 0usize, 0usize, width);
+    #[unroll]
+    for lane in 1..comptime!(if starts_at == Some(0) { 1 } else { width }) {
+        let this = State::pick(&seq![whole.clone()], lane, 0usize, width);
+        let next = this.or_else(Vector::<bool, Width>::new(window.first == lane), &first);
+        first.assign(&next);
+    }
+    let filled = whole.or_else(window.mask::<Width>(), &first);
+    Item { inputs: filled.part(0usize, inputs), index: filled.get::<Index, Width>(inputs) }
+}
+
 /// `state` with the lanes of one vector that are in `window`.
 #[cube]
 pub(crate) fn absorb_edge<F: Feed>(
@@ -173,7 +190,16 @@ pub(crate) fn absorb_edge<F: Feed>(
     #[comptime] reading: Reading,
 ) -> State {
     let item = item(&feed.edge(at, window, reading), at, lane_positions);
-    let absorbed = op::absorb(table, state, &seq![item]);
+    let absorbed = if comptime!(table.takes_padding()) {
+        op::absorb(table, state, &seq![item])
+    } else {
+        let mut absorbed = state.part(0usize, state.slots());
+        if window.first < window.end {
+            let next = op::absorb(table, state, &seq![without_padding(&item, window)]);
+            absorbed.assign(&next);
+        }
+        absorbed
+    };
     // A lane past the last column is a cell that is never written, so it may hold anything.
     if comptime!(
         reading.reader == Reader::Perpendicular && reading.arrangement != Arrangement::Flat

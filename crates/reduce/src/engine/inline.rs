@@ -8,7 +8,7 @@ use super::convert::{Stored, widen};
 use super::feed::{Feed, FeedExpand};
 use super::parallel::fold_row;
 use super::{Arrangement, Offsets, POSITION, Reader, Reading, Row};
-use crate::op::{self, AnyOp, FoldTable, Index, Method, Param, Signature, Types};
+use crate::op::{self, AnyOp, FoldTable, Index, Method, Param, Signature};
 use crate::plan::{Hardware, tuning};
 use crate::{Error, Result, dtype};
 
@@ -35,7 +35,7 @@ pub trait Sink: CubeType {
 pub struct Inline {
     signature: Signature,
     /// The bits of the op's parameters, which are compiled in.
-    params: Vec<u64>,
+    params: Vec<(u64, ElemType)>,
     table: FoldTable,
     layout: CubeLayout,
     tile: usize,
@@ -53,12 +53,10 @@ impl Inline {
         units: usize,
         team: usize,
     ) -> Result<Self> {
-        let (signature, method) = op.describe(&Types {
-            input: dtype,
-            accumulator: None,
-            output: None,
-            index: dtype::U32,
-        })?;
+        if !hardware.types.contains(dtype) {
+            return Err(Error::UnsupportedType { dtype });
+        }
+        let (signature, method) = op.describe(&hardware.types_for(&[dtype]))?;
         let Method::Fold(table) = method else {
             return Err(Error::Unsupported { op: signature.name, what: "run inside a kernel" });
         };
@@ -70,8 +68,7 @@ impl Inline {
                 got: 1,
             });
         }
-        if let Some(&dtype) =
-            [dtype].iter().chain(&signature.slots).find(|&&dtype| !hardware.types.contains(dtype))
+        if let Some(&dtype) = signature.slots.iter().find(|&&dtype| !hardware.types.contains(dtype))
         {
             return Err(Error::UnsupportedType { dtype });
         }
@@ -92,7 +89,11 @@ impl Inline {
             hardware.max_shared_bytes,
         )?;
         let tile = if hardware.is_cpu() { tuning::cpu::TILE } else { tuning::gpu::TILE };
-        let params = signature.all_params().into_iter().map(f64::to_bits).collect();
+        let params = signature
+            .all_params()
+            .into_iter()
+            .map(|(param, dtype)| (param.to_bits(), dtype))
+            .collect();
         Ok(Self { signature, params, table, layout, tile })
     }
 
@@ -149,11 +150,8 @@ impl<'a, T: Numeric, N: Size, S: Source<T, N>> Feed for SourceFeed<'a, T, N, S> 
 fn constants(#[comptime] inline: &Inline) -> Sequence<Param> {
     intrinsic!(|scope| {
         let mut params = Sequence::<Param>::__expand_new(scope);
-        for &bits in &inline.params {
-            params.__expand_push_method(
-                scope,
-                inline.signature.param_type().constant(f64::from_bits(bits).into()).into(),
-            );
+        for &(bits, dtype) in &inline.params {
+            params.__expand_push_method(scope, dtype.constant(f64::from_bits(bits).into()).into());
         }
         params
     })
@@ -186,7 +184,7 @@ pub fn reduce_row<'a, T: Numeric, N: Size, S: Source<T, N> + 'a>(
     let lane_positions = lanes::numbered::<Index, cubefold_tile::Width>();
     fold_row::<SourceFeed<'a, T, N, S>>(&mut total, &feed, &row, lane_positions, table, reading);
     let merged = merge_team(&total.merge_lanes(table.combiner), table.combiner, layout);
-    op::finish(table, &merged, &op::counted(len, 1usize))
+    op::finish(table, &merged, &op::extents(0usize, len, 1usize), len, false)
 }
 
 /// As [`reduce_row()`], but one unit of the team hands the outputs to `sink`.

@@ -119,7 +119,10 @@ pub(crate) fn fold_row<F: Feed>(
         fold_tiles::<F>(total, feed, row, lane_positions, table, reading);
     } else {
         fold_tiles::<F>(total, feed, row, lane_positions, table, reading);
-        fold_leftovers::<F>(total, feed, row, lane_positions, table, reading);
+        // Closing a run costs a combine, which a row of whole tiles can do without.
+        if row.singles + row.edges > 0 {
+            fold_leftovers::<F>(total, feed, row, lane_positions, table, reading);
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use cubefold_tile::{Bank, Bounds, Space, State, Width, Window, int, lanes, set_w
 use super::feed::{PortFeed, absorb_edge, absorb_tile};
 use super::walk::turns;
 use super::{Arrangement, Blueprint, Offsets, Reading, Run, Task, Walk};
-use crate::op::{Index, Indices};
+use crate::op::{FoldTable, Index, Indices};
 
 /// One member's share of a block of columns: its rows, taken a tile at a time.
 #[derive(CubeType, Clone, Debug)]
@@ -116,6 +116,28 @@ impl Columns {
         Window::leading(int::excess::<usize>(self.cells_in(row), first))
     }
 
+    /// The state of `vector` in the rows of `tile`, read one by one and with checks.
+    fn fold_rows(
+        &self,
+        feed: &PortFeed,
+        first_row: &Offsets,
+        tile: usize,
+        vector: usize,
+        lane_positions: Indices,
+        #[comptime] table: FoldTable,
+    ) -> State {
+        let reading = comptime!(self.reading);
+        let rows = self.rows_of(tile);
+        let mut state = State::identity(table.combiner, reading.width);
+        for row in range_stepped(rows.first, rows.end, int::opaque_one()) {
+            let (at, window) = (self.place(first_row, row, vector), self.window(row, vector));
+            let next =
+                absorb_edge::<PortFeed>(&state, feed, &at, window, lane_positions, table, reading);
+            state.assign(&next);
+        }
+        state
+    }
+
     /// Where `vector` of `row` starts, given where this member's first row does.
     pub fn place(&self, first_row: &Offsets, row: usize, vector: usize) -> Offsets {
         first_row.step(&self.step, row).step(&self.vector_strides, vector)
@@ -178,6 +200,7 @@ pub(crate) fn fold_columns(
             blueprint.strip > 1
                 && reading.arrangement == Arrangement::Plain
                 && reading.bounds == Bounds::Mask
+                && table.takes_padding()
         );
         let columns = if overreads { columns.widened(feed, &first_row) } else { columns.clone() };
         for number in 0..Run::count(columns.tiles, reading) {
@@ -216,21 +239,7 @@ pub(crate) fn fold_columns(
             {
                 let lanes = positions.get(vector).get::<Index, Width>(0usize);
                 for tile in columns.unchecked(&run, vector).end..run.end {
-                    let rows = columns.rows_of(tile);
-                    let mut state = identity.clone();
-                    for row in range_stepped(rows.first, rows.end, int::opaque_one()) {
-                        let at = columns.place(&first_row, row, vector);
-                        let next = absorb_edge::<PortFeed>(
-                            &state,
-                            feed,
-                            &at,
-                            columns.window(row, vector),
-                            lanes,
-                            table,
-                            reading,
-                        );
-                        state.assign(&next);
-                    }
+                    let state = columns.fold_rows(feed, &first_row, tile, vector, lanes, table);
                     let next = states.get(vector).combine(&state, table.combiner);
                     states.set(vector, &next);
                 }
@@ -243,4 +252,36 @@ pub(crate) fn fold_columns(
             }
         }
     }
+}
+
+/// `seed` with the cells of `vector` in a packed pass, whose elements are one tile.
+#[cube]
+pub(crate) fn fold_packed(
+    seed: &State,
+    feed: &PortFeed,
+    task: &Task,
+    columns: &Columns,
+    vector: usize,
+    #[comptime] blueprint: Blueprint,
+) -> State {
+    let table = blueprint.table;
+    set_width(blueprint.reading.width);
+    let lanes = Indices::new(Index::from_int(0));
+    let mut state = seed.clone();
+    if vector < columns.whole_vectors {
+        let at = columns.place(&task.origin, 0usize, vector);
+        state.assign(&absorb_tile::<PortFeed>(
+            seed,
+            feed,
+            &at,
+            &columns.step,
+            lanes,
+            table,
+            blueprint.reading,
+        ));
+    } else {
+        let ragged = columns.fold_rows(feed, &task.origin, 0usize, vector, lanes, table);
+        state.assign(&seed.combine(&ragged, table.combiner));
+    }
+    state
 }

@@ -2,15 +2,15 @@
 //! its blueprint.
 
 use cubecl::prelude::*;
-use cubefold_tile::{AccumulateView, Bank, Space, State, Window, int, member_of};
+use cubefold_tile::{AccumulateView, Bank, CellRead, Space, State, Window, int, member_of};
 
 use super::feed::PortFeed;
 use super::parallel::fold_cell;
-use super::perpendicular::fold_columns;
+use super::perpendicular::{fold_columns, fold_packed};
 use super::segments::Boundaries;
 use super::strip::fold_strip;
 use super::writer::Writer;
-use super::{Blueprint, Columns, Port, Reader, Task, Walk, team_number};
+use super::{Arrangement, Blueprint, Columns, Port, Reader, Task, Walk, team_number};
 use crate::op;
 
 /// Carries out a pass from `sources` to `sinks`. The last source of a segmented pass is its offsets.
@@ -49,12 +49,13 @@ pub fn run_pass(
         };
         let task = walk.locate(number, member_of(unit, layout.team), blueprint.reading);
         if comptime!(parallel && blueprint.strip > 1) {
-            let (merged, counts) = fold_strip(&feed, &boundaries, walk, &task, blueprint);
-            Results { sinks: sinks.clone(), counts, blueprint }.commit(walk, &task, &merged);
+            let (merged, extents) = fold_strip(&feed, &boundaries, walk, &task, blueprint);
+            Results { sinks: sinks.clone(), extents, blueprint }.commit(walk, &task, &merged);
         } else {
-            let (task, count) = boundaries.narrow(walk, &task, 0usize);
-            let counts = op::counted(count, comptime!(blueprint.cells_per_commit()));
-            let results = Results { sinks: sinks.clone(), counts, blueprint };
+            let (task, range) = boundaries.narrow(walk, &task, 0usize);
+            let extents =
+                op::extents(range.start, range.len, comptime!(blueprint.cells_per_commit()));
+            let results = Results { sinks: sinks.clone(), extents, blueprint };
             if parallel {
                 let state =
                     fold_cell::<PortFeed>(&feed, walk, &task, blueprint.table, blueprint.reading);
@@ -70,7 +71,7 @@ pub fn run_pass(
 #[derive(CubeType)]
 struct Results {
     sinks: Sequence<Port>,
-    counts: State,
+    extents: State,
     #[cube(comptime)]
     blueprint: Blueprint,
 }
@@ -88,7 +89,7 @@ impl Results {
             at: task.origin.step(&walk.cells.strides, first),
             lanes: walk.cells.strides.clone(),
             window: Window::leading(int::sub::<usize>(task.cells, first)),
-            counts: self.counts.clone(),
+            extents: self.extents.clone(),
             axis_len: walk.count,
             blueprint,
         };
@@ -97,8 +98,12 @@ impl Results {
 
     /// Commits a task of one vector of cells.
     fn commit(&self, walk: &Walk, task: &Task, state: &State) {
-        let seed = self.cells(walk, task, 0usize).seed(state.width());
-        let total = seed.combine(state, comptime!(self.blueprint.table.combiner));
+        let total = if comptime!(self.blueprint.accumulation.cell_read() == CellRead::AtSeed) {
+            let seed = self.cells(walk, task, 0usize).seed(state.width());
+            seed.combine(state, comptime!(self.blueprint.table.combiner))
+        } else {
+            state.clone()
+        };
         self.cells(walk, task, 0usize).commit(&total);
     }
 }
@@ -113,15 +118,25 @@ fn reduce_columns(
 ) {
     let width = blueprint.reading.width;
     let columns = Columns::new(walk, task, blueprint.reading);
-    // A commit may be a collective, so an idle unit takes part too.
-    let vectors = if comptime!(blueprint.strip == 1) { 1usize.runtime() } else { columns.vectors };
-    let mut totals =
-        Bank::new(&State::identity(blueprint.table.combiner, width), blueprint.strip, Space::Unit);
-    for vector in 0..vectors {
-        totals.set(vector, &results.cells(walk, task, vector).seed(width));
-    }
-    fold_columns(&mut totals, feed, walk, task, &columns, blueprint);
-    for vector in 0..vectors {
-        results.cells(walk, task, vector).commit(&totals.get(vector));
+    if comptime!(blueprint.reading.arrangement == Arrangement::Packed && blueprint.strip > 1) {
+        // A tile holds all of its cells' elements, so no state need wait in memory.
+        for vector in 0..columns.vectors {
+            let seed = results.cells(walk, task, vector).seed(width);
+            let state = fold_packed(&seed, feed, task, &columns, vector, blueprint);
+            results.cells(walk, task, vector).commit(&state);
+        }
+    } else {
+        // A commit may be a collective, so an idle unit takes part too.
+        let vectors =
+            if comptime!(blueprint.strip == 1) { 1usize.runtime() } else { columns.vectors };
+        let identity = State::identity(blueprint.table.combiner, width);
+        let mut totals = Bank::new(&identity, blueprint.strip, Space::Unit);
+        for vector in 0..vectors {
+            totals.set(vector, &results.cells(walk, task, vector).seed(width));
+        }
+        fold_columns(&mut totals, feed, walk, task, &columns, blueprint);
+        for vector in 0..vectors {
+            results.cells(walk, task, vector).commit(&totals.get(vector));
+        }
     }
 }

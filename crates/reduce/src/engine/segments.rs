@@ -6,11 +6,10 @@
 //! a slot of its own in a launch whose size does not depend on the offsets.
 
 use cubecl::prelude::*;
-use cubefold_tile::{Bounds, MaskedView, State, Width, Window, int, set_type, set_width};
+use cubefold_tile::{Bounds, MaskedView, State, Window, int};
 
 use super::{Offsets, Port, Task, TaskExpand, Walk};
-use crate::dtype;
-use crate::op::{self, Index, Indices, Input, Output};
+use crate::op::Index;
 
 /// What the cells of a segmented pass are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,9 +43,9 @@ pub struct Segmenting {
 
 /// The elements `start..start + len` of the axis.
 #[derive(CubeType)]
-struct Range {
-    start: usize,
-    len: usize,
+pub(super) struct Range {
+    pub start: usize,
+    pub len: usize,
 }
 
 /// The tensor of offsets.
@@ -105,11 +104,14 @@ impl Boundaries {
 
     /// `task` for its cell number `row`, narrowed to that cell's entries; and the elements that
     /// the result stands for.
-    pub fn narrow(&self, walk: &Walk, task: &Task, row: usize) -> (Task, usize) {
+    pub fn narrow(&self, walk: &Walk, task: &Task, row: usize) -> (Task, Range) {
         let origin = task.origin.step(&walk.cells.strides, row);
         let ragged = comptime!(self.ragged);
         if comptime!(ragged.is_none()) {
-            (task.within(&origin, task.span_len, task.cells), walk.count)
+            (
+                task.within(&origin, task.span_len, task.cells),
+                Range { start: walk.first_index, len: walk.count },
+            )
         } else {
             let operands = origin.operands.len().comptime();
             // An idle task may lie past the last cell.
@@ -119,7 +121,7 @@ impl Boundaries {
             if comptime!(ragged == Some(Ragged::Short)) {
                 let range = self.range(walk, cell);
                 let len = select(range.len >> piece == 0 && task.cells > 0, range.len, 0usize);
-                (task.within(&origin.step(along, range.start), len, task.cells), range.len)
+                (task.within(&origin.step(along, range.start), len, task.cells), range)
             } else if comptime!(ragged == Some(Ragged::Pieces)) {
                 let range = self.range(walk, self.owner(walk, cell, level + piece));
                 let (start, len) = (range.start >> level, range.len >> level);
@@ -134,7 +136,7 @@ impl Boundaries {
                         select(live, len, 0usize),
                         select(live, task.cells, 0usize),
                     ),
-                    range.len,
+                    range,
                 )
             } else {
                 let segment = self.owner(walk, cell, level);
@@ -148,7 +150,7 @@ impl Boundaries {
                         select(live, len, 0usize),
                         select(live, task.cells, 0usize),
                     ),
-                    range.len,
+                    range,
                 )
             }
         }
@@ -169,38 +171,4 @@ impl Task {
             lines: self.lines,
         }
     }
-}
-
-/// `outputs`, where an empty segment has the axis's length for a position, and an identity that
-/// fits the type of its elements.
-#[cube]
-pub(super) fn settle_empty(outputs: &State, counts: &State, axis_len: usize) -> State {
-    set_width(outputs.width());
-    let empty = counts.get::<Index, Width>(0usize).equal(&Indices::new(Index::from_int(0)));
-    let mut settled = State::empty();
-    #[unroll]
-    for at in 0..outputs.slots() {
-        let slot = outputs.dtype(at).comptime();
-        let limits = comptime!(narrow_limits(op::output(at), slot));
-        set_type::<Input>(slot);
-        let value = outputs.get::<Input, Width>(at);
-        settled.push(if comptime!(op::output(at) == Output::Position) {
-            select_many(empty, Vector::<Input, Width>::cast_from(axis_len), value)
-        } else if comptime!(limits.is_some()) {
-            let least = Vector::new(Input::from_int(comptime!(limits.unwrap().0)));
-            min(max(value, least), Vector::new(Input::from_int(comptime!(limits.unwrap().1))))
-        } else {
-            value
-        });
-    }
-    settled
-}
-
-/// The range of `output`, if it is an integer type that was widened to `slot`.
-fn narrow_limits(output: Output, slot: ElemType) -> Option<(i64, i64)> {
-    let Output::Value(natural) = output else { return None };
-    (natural.is_int() && natural != slot && dtype::widened(natural) == slot).then(|| {
-        let greatest = dtype::greatest(natural) as i64;
-        (if natural.is_signed_int() { !greatest } else { 0 }, greatest)
-    })
 }

@@ -9,7 +9,7 @@ use super::segments::Boundaries;
 use super::{Blueprint, Task, Walk};
 use crate::op::{self, Index, Indices};
 
-/// A state with a lane for each cell of `task`, and the elements in each.
+/// A state with a lane for each cell of `task`, and the [`op::extents()`] of each.
 #[cube]
 pub(super) fn fold_strip(
     feed: &PortFeed,
@@ -25,7 +25,7 @@ pub(super) fn fold_strip(
     let ranges = if comptime!(blueprint.ragged.is_some()) {
         boundaries.ranges(walk, task, width)
     } else {
-        op::counted(0usize, width).and(op::counted(walk.count, width).get::<Index, Width>(0usize))
+        op::extents(walk.first_index, walk.count, width)
     };
     if comptime!(reading.brief == 0) {
         for row in 0..task.cells {
@@ -48,7 +48,7 @@ pub(super) fn fold_strip(
     for row in task.cells..width {
         merger.set(row, &State::identity(table.combiner, width));
     }
-    (merger.merge(), ranges.part(1usize, 1usize))
+    (merger.merge(), ranges)
 }
 
 /// Folds the segments that a few vectors cover, with no branch, and gives a bit for each other one.

@@ -64,6 +64,8 @@ pub struct Walk {
     pub flat: Flattening,
     /// The segments, if there are any.
     pub segments: Segmenting,
+    /// The index of each cell's first element, if the op gives indices.
+    pub first_index: usize,
     /// The elements in each cell of the whole reduction.
     pub count: usize,
 }

@@ -1,11 +1,10 @@
 //! Finishing states and writing them, a vector of cells at a time.
 
 use cubecl::prelude::*;
-use cubefold_tile::{Bounds, Cells, CellsExpand, State, Window, set_width};
+use cubefold_tile::{Bounds, CellRead, Cells, CellsExpand, State, Window};
 
-use super::segments::settle_empty;
 use super::{Blueprint, Offsets, Port, Ragged};
-use crate::op::{self, Lanes};
+use crate::op;
 
 /// The writer of a vector of cells, in every output of a pass.
 ///
@@ -19,8 +18,8 @@ pub(crate) struct Writer {
     /// The distance between cells.
     pub lanes: Offsets,
     pub window: Window,
-    /// The elements in each cell.
-    pub counts: State,
+    /// Where each cell's elements start, and their number.
+    pub extents: State,
     pub axis_len: usize,
     #[cube(comptime)]
     pub blueprint: Blueprint,
@@ -30,21 +29,16 @@ pub(crate) struct Writer {
 impl Writer {
     fn write(&self, state: &State, #[comptime] atomic: bool) {
         let blueprint = comptime!(self.blueprint);
-        let finished = op::finish(blueprint.table, state, &self.counts);
-        let outputs = if comptime!(blueprint.ragged == Some(Ragged::Short)) {
-            settle_empty(&finished, &self.counts, self.axis_len)
-        } else {
-            finished
-        };
-        let slots = outputs.slots().comptime();
-        let ports = self.ports.len().comptime();
-        comptime!(assert_eq!(
-            slots, ports,
-            "the op's signature names {ports} slots or outputs, but its code gives {slots}"
-        ));
+        // An empty segment that is folded onto keeps what its cell holds.
+        let may_be_empty = comptime!(
+            blueprint.ragged == Some(Ragged::Short)
+                && blueprint.accumulation.cell_read() == CellRead::Never
+        );
+        let outputs =
+            op::finish(blueprint.table, state, &self.extents, self.axis_len, may_be_empty);
         let size!(N) = comptime!(blueprint.cells_per_commit());
         #[unroll]
-        for slot in 0..ports {
+        for slot in 0..self.ports.len() {
             self.ports.index(slot).write::<N>(
                 &self.at,
                 &self.lanes,
@@ -59,7 +53,7 @@ impl Writer {
 
 #[cube]
 impl Cells for Writer {
-    /// The cells are states, or the one output of a resumable op, which is its accumulator.
+    /// The cells are states, or the one output of a resumable op.
     fn load(&self) -> State {
         let blueprint = comptime!(self.blueprint);
         let size!(N) = comptime!(blueprint.cells_per_commit());
@@ -69,15 +63,7 @@ impl Cells for Writer {
             let port = self.ports.index(slot);
             held.extend(&port.read_edge::<N>(&self.at, &self.lanes, self.window, Bounds::Branch));
         }
-        if blueprint.table.finishes {
-            let define!(Old) = held.dtype(0usize);
-            set_width(comptime!(blueprint.cells_per_commit()));
-            let monoid =
-                comptime!(blueprint.table.combiner.monoid().expect("a resumable op is a monoid"));
-            op::monoid_state(Lanes::cast_from(held.get::<Old, N>(0usize)), monoid)
-        } else {
-            held
-        }
+        if blueprint.table.finishes { op::resume(&held) } else { held }
     }
 
     fn store(&mut self, state: &State) {

@@ -2,6 +2,9 @@
 
 /// The shape of an op's results: [`One`], or a tuple of arities.
 pub trait Arity {
+    /// The number of results.
+    const COUNT: usize;
+
     /// That shape, with a `T` for each result.
     type Of<T>;
 
@@ -20,6 +23,7 @@ pub struct One;
 pub type Two = (One, One);
 
 impl Arity for One {
+    const COUNT: usize = 1;
     type Of<T> = T;
 
     fn gather<T>(next: &mut impl FnMut() -> T) -> T {
@@ -34,6 +38,7 @@ impl Arity for One {
 macro_rules! tuple_arity {
     ($($member:ident $at:tt),*) => {
         impl<$($member: Arity),*> Arity for ($($member,)*) {
+            const COUNT: usize = 0 $(+ $member::COUNT)*;
             type Of<T> = ($($member::Of<T>,)*);
 
             fn gather<T>(next: &mut impl FnMut() -> T) -> Self::Of<T> {

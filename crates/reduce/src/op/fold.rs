@@ -6,7 +6,9 @@
 use cubecl::prelude::*;
 use cubefold_tile::{Combiner, Monoid, State, StateExpand, Width, monoid};
 
-use super::{Acc, Indices, Item, ItemExpand, Lanes};
+use super::code::{Code, Masks, Owner, Tile};
+use super::frame;
+use super::item::{Acc, Index, Indices, Item, ItemExpand, Lanes, Mask};
 
 /// A fold over a [`State`] of a few slots, lane by lane.
 ///
@@ -36,6 +38,34 @@ pub trait Fold: 'static {
         state.clone()
     }
 
+    /// As [`Self::absorb`], but each item counts only in the lanes of its mask.
+    #[doc(hidden)]
+    fn absorb_masked(state: &State, tile: &Sequence<Item>, masks: &Sequence<Mask>) -> State {
+        absorb_one_by_one::<Self>(state, tile, masks)
+    }
+
+    /// The state that finishes as `output`, for `accumulate_into`.
+    #[doc(hidden)]
+    fn resume(_output: Lanes) -> State {
+        Self::identity()
+    }
+
+    #[doc(hidden)]
+    fn __expand_absorb_masked(
+        scope: &Scope,
+        state: &StateExpand,
+        tile: &SequenceExpand<Item>,
+        masks: &SequenceExpand<Mask>,
+    ) -> StateExpand {
+        absorb_one_by_one::expand::<Self>(scope, state, tile, masks)
+    }
+
+    #[doc(hidden)]
+    fn __expand_resume(scope: &Scope, _: NativeExpand<Lanes>) -> StateExpand {
+        frame::notes(scope).concludes = true;
+        Self::__expand_identity(scope)
+    }
+
     #[doc(hidden)]
     fn __expand_identity(scope: &Scope) -> StateExpand;
 
@@ -60,32 +90,111 @@ pub trait Fold: 'static {
     }
 }
 
-/// How the states of `F` merge, when it accumulates in `accumulator`.
-pub fn combiner<F: Fold + ?Sized>(accumulator: ElemType) -> Combiner {
-    match F::NATIVE {
-        Some(monoid) => Combiner::Monoid(monoid, monoid.working_type(accumulator)),
-        None => Combiner::custom::<std::marker::PhantomData<F>>(
-            F::__expand_identity,
-            F::__expand_combine,
-        ),
+impl Code {
+    /// The code of `F`.
+    pub(crate) fn of<F: Fold>() -> Self {
+        let absorb = |scope: &Scope, state: &StateExpand, tile: &Tile, masks: &Masks| {
+            if masks.len() == 0 {
+                F::__expand_absorb(scope, state, tile)
+            } else {
+                F::__expand_absorb_masked(scope, state, tile, masks)
+            }
+        };
+        Self {
+            owner: Owner::of::<F>(),
+            identity: F::__expand_identity,
+            lift: F::__expand_lift,
+            combine: F::__expand_combine,
+            absorb,
+            finish: F::__expand_finish,
+            resume: resume_from::expand::<F>,
+        }
     }
 }
 
 #[cube]
-pub(crate) fn lift_and_combine<F: Fold + ?Sized>(state: &State, tile: &Sequence<Item>) -> State {
+fn resume_from<F: Fold>(output: &State) -> State {
+    let define!(Held) = output.dtype(0usize);
+    F::resume(Lanes::cast_from(output.get::<Held, Width>(0usize)))
+}
+
+/// How the states of `F`, the current op, merge.
+#[cube]
+fn combiner<F: Fold + ?Sized>() -> comptime_type!(Combiner) {
+    intrinsic!(|scope| frame::current(scope).native_combiner().unwrap_or(Combiner::custom::<
+        std::marker::PhantomData<F>,
+    >(
+        F::__expand_identity,
+        F::__expand_combine
+    )))
+}
+
+#[cube]
+fn lift_and_combine<F: Fold + ?Sized>(state: &State, tile: &Sequence<Item>) -> State {
     let mut lifted = Sequence::new();
     #[unroll]
     for at in 0..tile.len() {
         lifted.push(F::lift(tile.index(at)));
     }
-    let accumulator = elem_type_of::<Acc>().comptime();
-    state.combine_all(&lifted, comptime!(combiner::<F>(accumulator)))
+    state.combine_all(&lifted, combiner::<F>())
+}
+
+#[cube]
+fn absorb_one_by_one<F: Fold + ?Sized>(
+    state: &State,
+    tile: &Sequence<Item>,
+    masks: &Sequence<Mask>,
+) -> State {
+    let combiner = combiner::<F>().comptime();
+    if comptime!(combiner.monoid().is_some()) {
+        let mut lifted = Sequence::new();
+        #[unroll]
+        for at in 0..tile.len() {
+            lifted.push(F::lift(tile.index(at)).or_else(masks[at], &F::identity()));
+        }
+        state.combine_all(&lifted, combiner)
+    } else {
+        // Other ops absorb an element more cheaply than they combine its state.
+        let mut fresh = F::identity();
+        #[unroll]
+        for at in 0..tile.len() {
+            let next = F::absorb(&fresh, &seq![tile.index(at).clone()]).or_else(masks[at], &fresh);
+            fresh.assign(&next);
+        }
+        F::combine(state, &fresh)
+    }
+}
+
+/// `tile` with `filler` in every input, in the lanes outside `masks`.
+#[cube]
+pub(crate) fn filled(
+    tile: &Sequence<Item>,
+    masks: &Sequence<Mask>,
+    #[comptime] filler: i64,
+) -> Sequence<Item> {
+    let mut filled = Sequence::new();
+    #[unroll]
+    for at in 0..tile.len() {
+        let item = tile.index(at);
+        let mut fillers = State::empty();
+        #[unroll]
+        for input in 0..item.inputs.slots() {
+            let define!(Element) = item.inputs.dtype(input);
+            fillers.push(Vector::<Element, Width>::new(Element::from_int(filler)));
+        }
+        filled.push(Item { inputs: item.inputs.or_else(masks[at], &fillers), index: item.index });
+    }
+    filled
 }
 
 /// A fold that maps each element and combines the results with a [`Monoid`].
 pub trait MonoidFold: 'static {
     /// How mapped elements combine.
     const MONOID: Monoid;
+
+    /// Whether a fold can go on from what [`Self::conclude`] gives, though that is not the total.
+    #[doc(hidden)]
+    const CONCLUDES_IN_PLACE: bool = false;
 
     /// What one element contributes.
     fn map(item: &Item) -> Lanes;
@@ -133,11 +242,26 @@ impl<M: MonoidFold> Fold for M {
             count,
         ))
     }
+
+    fn resume(output: Lanes) -> State {
+        if comptime!(!M::CONCLUDES_IN_PLACE) {
+            note_change(output, M::conclude(output, Indices::new(Index::from_int(1))));
+        }
+        monoid_state(output, M::MONOID)
+    }
+}
+
+/// Notes whether `conclude` gave back anything but its very argument.
+#[cube]
+fn note_change(total: Lanes, concluded: Lanes) {
+    intrinsic!(|scope| {
+        frame::notes(scope).concludes |= total.read_value(scope) != concluded.read_value(scope)
+    })
 }
 
 /// The state of a [`MonoidFold`] whose total so far is `total`.
 #[cube]
-pub(crate) fn monoid_state(total: Lanes, #[comptime] monoid: Monoid) -> State {
+fn monoid_state(total: Lanes, #[comptime] monoid: Monoid) -> State {
     let define!(Slot) = monoid::working_type::<Acc>(monoid);
     State::of(monoid::encode::<Acc, Slot, Width>(monoid, total))
 }

@@ -1,42 +1,70 @@
 //! The op whose code is being built.
 //!
-//! An op's functions take no `self`, so its types and parameters are ambient, as `UNIT_POS` is. An
-//! op that is made of others enters each member around the calls to it.
+//! An op's functions take no `self`, so its types and parameters travel with the kernel, as
+//! `UNIT_POS` does. An op that is made of others enters each member around the calls to it.
 
-use std::cell::RefCell;
-
-use cubecl::ir::ExpandValue;
+use cubecl::ir::{ContextExt, ExpandValue};
 use cubecl::prelude::*;
-use cubefold_tile::{State, StateExpand, order};
+use cubefold_tile::order;
 
-use super::{Acc, Index, Key, Lanes, Output, Signature};
+use super::item::{Acc, Bits, Index, Key, Lanes, Marker};
+use super::signature::Signature;
+use crate::dtype;
 
-/// The type of an op's parameters as they are passed to a kernel.
-pub type Param = DynamicScalar<super::Marker<4>>;
+/// A parameter as it is passed to a kernel. Each has the accumulator type of its op or map.
+pub type Param = DynamicScalar<Marker<4>>;
 
-struct Frame {
-    signature: Signature,
-    /// Its own parameters, and then those of its members.
+struct Frames {
+    root: Signature,
     params: Vec<ExpandValue>,
+    /// The members that lead from the root to the current op.
+    path: Vec<usize>,
+    notes: Notes,
 }
 
-thread_local! {
-    /// A kernel is built on one thread, from start to end.
-    static FRAMES: RefCell<Vec<Frame>> = const { RefCell::new(Vec::new()) };
+/// What the calls that surround an op's code tell it, and what it tells them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Notes {
+    /// The index to give in a lane that has no elements.
+    pub vacant_index: Option<ExpandValue>,
+    /// Whether a lane may be an empty segment.
+    pub segments: bool,
+    /// Whether a lane may have lost all its elements to `skip_nan`.
+    pub skips_nan: bool,
+    pub concludes: bool,
+    pub has_negative_number: bool,
 }
 
-fn current<T>(read: impl FnOnce(&Frame) -> T) -> T {
-    FRAMES.with_borrow(|frames| read(frames.last().expect("op code runs only inside the engine")))
+fn frames(scope: &Scope) -> &mut Frames {
+    scope.ctx_mut().aux_ty_mut()
 }
 
-fn change_frames(scope: &Scope, change: impl FnOnce(&mut Vec<Frame>)) {
-    FRAMES.with_borrow_mut(change);
-    let accumulator = current(|frame| frame.signature.accumulator);
+pub(crate) fn notes(scope: &Scope) -> &mut Notes {
+    &mut frames(scope).notes
+}
+
+/// The current op, and where its parameters start among all of them.
+fn locate(frames: &Frames) -> (&Signature, usize) {
+    frames.path.iter().fold((&frames.root, 0), |(outer, first), &at| {
+        let earlier = outer.members[..at].iter().map(|member| member.all_params().len());
+        (&outer.members[at], first + outer.params.0.len() + earlier.sum::<usize>())
+    })
+}
+
+/// The signature of the current op.
+pub(crate) fn current(scope: &Scope) -> Signature {
+    locate(frames(scope)).0.clone()
+}
+
+fn register_types(scope: &Scope) {
+    let accumulator = locate(frames(scope)).0.accumulator;
+    let key = order::key_type(accumulator);
     scope.register_type::<Acc>(accumulator);
-    scope.register_type::<Key>(order::key_type(accumulator));
+    scope.register_type::<Key>(key);
+    scope.register_type::<Bits>(dtype::unsigned(key));
 }
 
-/// Makes the op of `signature` current. `params` holds [`Signature::all_params`], in any type.
+/// Makes the op of `signature` current. `params` holds [`Signature::all_params`].
 #[cube]
 pub fn enter(
     #[comptime] signature: &Signature,
@@ -44,88 +72,73 @@ pub fn enter(
     params: &Sequence<Param>,
 ) {
     intrinsic!(|scope| {
-        let frame = Frame {
-            signature: signature.clone(),
+        scope.ctx_mut().set_aux_ty(Frames {
+            root: signature.clone(),
             params: params.iter_cloned().map(|it| it.expand).collect(),
-        };
+            path: Vec::new(),
+            notes: Notes::default(),
+        });
         scope.register_type::<Index>(index);
-        change_frames(scope, |frames| *frames = vec![frame]);
+        register_types(scope);
     })
 }
 
-/// Makes member `at` of the current op current, until [`leave_member`].
+/// Runs `expand` with member `at` of the current op as the current one.
+pub(crate) fn in_member<T>(scope: &Scope, at: usize, expand: impl FnOnce() -> T) -> T {
+    frames(scope).path.push(at);
+    register_types(scope);
+    let result = expand();
+    frames(scope).path.pop();
+    register_types(scope);
+    result
+}
+
+/// The type of slot `at` of the current op.
 #[cube]
-pub(crate) fn enter_member(#[comptime] at: usize) {
-    intrinsic!(|scope| {
-        let member = current(|Frame { signature, params }| {
-            let earlier = signature.members[..at].iter().map(|member| member.all_params().len());
-            let start = signature.params.0.len() + earlier.sum::<usize>();
-            Frame { signature: signature.members[at].clone(), params: params[start..].to_vec() }
-        });
-        change_frames(scope, |frames| frames.push(member));
-    })
-}
-
-#[cube]
-pub(crate) fn leave_member() {
-    intrinsic!(|scope| change_frames(scope, |frames| drop(frames.pop())))
-}
-
-/// The slots of `state` that belong to member `at` of the current op.
-#[cube]
-pub(crate) fn member_state(state: &State, #[comptime] at: usize) -> State {
-    intrinsic!(|scope| {
-        let slots = |member: &Signature| member.slots.len();
-        let (start, len) = current(|Frame { signature, .. }| {
-            (signature.members[..at].iter().map(slots).sum(), slots(&signature.members[at]))
-        });
-        StateExpand::__expand_part_method(state, scope, start, len)
-    })
-}
-
-/// Output `at` of the current op.
-pub(crate) fn output(at: usize) -> Output {
-    current(|frame| frame.signature.outputs[at])
-}
-
-/// Output `at` of the current op, if the op has no answer for no elements.
-pub(crate) fn undefined_when_empty(at: usize) -> Option<Output> {
-    fn find(signature: &Signature, mut at: usize) -> Option<Output> {
-        let in_members: usize = signature.members.iter().map(|member| member.outputs.len()).sum();
-        if signature.members.is_empty() || in_members != signature.outputs.len() {
-            return signature.needs_elements.then(|| signature.outputs[at]);
-        }
-        let owner = signature.members.iter().find(|member| {
-            let owns = at < member.outputs.len();
-            at -= if owns { 0 } else { member.outputs.len() };
-            owns
-        });
-        find(owner?, at)
-    }
-    current(|frame| find(&frame.signature, at))
+pub(crate) fn slot_type(#[comptime] at: usize) -> comptime_type!(ElemType) {
+    intrinsic!(|scope| locate(frames(scope)).0.slots[at])
 }
 
 /// Run-time parameter `at` of the current op or map, in every lane.
 #[cube]
 pub fn param(#[comptime] at: usize) -> Lanes {
     intrinsic!(|scope| {
-        let value = current(|frame| {
-            assert!(
-                at < frame.signature.params.0.len(),
-                "`{}` has no parameter {at}",
-                frame.signature.name
-            );
-            frame.params[at]
-        });
-        Lanes::__expand_cast_from(scope, NativeExpand::<Param>::from(value))
+        let frames = &*frames(scope);
+        let (signature, first) = locate(frames);
+        let count = signature.params.0.len();
+        if at >= count {
+            scope.push_error(format!(
+                "reads parameter {at}, but has {count}; list them in `PARAMS` of a map, or \
+                 `Signature::params` of an op"
+            ));
+            return number::expand(scope, 0.0);
+        }
+        Lanes::__expand_cast_from(scope, NativeExpand::<Param>::from(frames.params[first + at]))
     })
 }
 
 /// `value` in the accumulator type, in every lane.
+///
+/// Where that type is an integer, a `value` that it cannot hold is an error.
 #[cube]
 pub fn number(#[comptime] value: f64) -> Lanes {
-    intrinsic!(|scope| Lanes::__expand_new(
-        scope,
-        Acc::elem_type(scope).constant(value.into()).into()
-    ))
+    intrinsic!(|scope| {
+        let accumulator = Acc::elem_type(scope);
+        notes(scope).has_negative_number |= value < 0.0;
+        if let Some(mistake) = unrepresentable("the number", value, accumulator) {
+            scope.push_error(mistake);
+        }
+        Lanes::__expand_new(scope, accumulator.constant(value.into()).into())
+    })
+}
+
+/// The mistake, if `accumulator` is an integer type that lacks `value`.
+pub(crate) fn unrepresentable(what: &str, value: f64, accumulator: ElemType) -> Option<String> {
+    let range = || dtype::least(accumulator) as f64..=dtype::greatest(accumulator) as f64;
+    (accumulator.is_int() && !(value.fract() == 0.0 && range().contains(&value))).then(|| {
+        format!(
+            "computes in {accumulator}, which lacks {what} {value}; to compute in floats, set \
+             `FLOAT` of a map, or use `Signature::float` for an op"
+        )
+    })
 }

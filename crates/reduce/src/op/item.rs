@@ -16,6 +16,8 @@ pub type Key = DynamicScalar<Marker<1>>;
 pub type Index = DynamicScalar<Marker<2>>;
 /// The type of the last [`Item::raw`].
 pub type Input = DynamicScalar<Marker<3>>;
+/// The unsigned integer type as wide as [`Acc`].
+pub(crate) type Bits = DynamicScalar<Marker<5>>;
 
 /// A vector of accumulators.
 pub type Lanes = Vector<Acc, Width>;
@@ -23,6 +25,10 @@ pub type Lanes = Vector<Acc, Width>;
 pub type Keys = Vector<Key, Width>;
 /// A vector of positions or counts.
 pub type Indices = Vector<Index, Width>;
+/// A yes or no for each lane.
+pub type Mask = Vector<bool, Width>;
+/// The bits of a vector of accumulators.
+pub(crate) type Words = Vector<Bits, Width>;
 
 /// One element in each lane, with its position.
 #[derive(CubeType, Clone)]
@@ -30,7 +36,7 @@ pub type Indices = Vector<Index, Width>;
 pub struct Item {
     /// The element of each input, widened to at least 32 bits.
     pub inputs: State,
-    /// Its row-major position over the reduced axes, if the op's signature asks for positions.
+    /// Its row-major position over the reduced axes.
     pub index: Indices,
 }
 
@@ -53,9 +59,36 @@ impl Item {
 
     /// The element of input `at` in its own type, widened to at least 32 bits.
     pub fn raw_input(&self, #[comptime] at: usize) -> Vector<Input, Width> {
+        let at = self.checked(at).comptime();
         set_type::<Input>(self.inputs.dtype(at));
         self.inputs.get::<Input, Width>(at)
     }
+
+    /// `at` if there is such an input. Otherwise it reports the mistake, and gives 0.
+    fn checked(&self, #[comptime] at: usize) -> comptime_type!(usize) {
+        intrinsic!(|scope| {
+            let inputs = self.inputs.__expand_slots_method(scope);
+            if at >= inputs {
+                scope.push_error(format!(
+                    "reads input {at}, but takes {inputs}; set `INPUTS` of a map, or \
+                     `Signature::inputs` of an op, to {}",
+                    at + 1
+                ));
+            }
+            if at < inputs { at } else { 0 }
+        })
+    }
+}
+
+/// The [`Item::value`] of each of `tile`.
+#[cube]
+pub(crate) fn values_of(tile: &Sequence<Item>) -> Sequence<Lanes> {
+    let mut values = Sequence::new();
+    #[unroll]
+    for at in 0..tile.len() {
+        values.push(tile.index(at).value());
+    }
+    values
 }
 
 /// A shorthand for the slots of a [`State`] that are accumulators.

@@ -21,7 +21,7 @@ pub trait Reducer: AnyOp {
 impl<F: Op> AnyOp for F {
     fn describe(&self, types: &Types) -> Result<(Signature, Method)> {
         let signature = signature_of(self, types)?;
-        let table = FoldTable::of::<F>(signature.accumulator);
+        let table = FoldTable::of(&signature);
         Ok((signature, Method::Fold(table)))
     }
 }
@@ -84,7 +84,7 @@ impl Selection {
 
 impl AnyOp for Selection {
     fn describe(&self, types: &Types) -> Result<(Signature, Method)> {
-        let types = Types { input: self.labelled.unwrap_or(types.input), ..*types };
+        let types = Types::new(&[self.labelled.unwrap_or(types.input)], types.call.supported);
         let name = match self.wanted {
             Wanted::Sorted(_) | Wanted::Unsorted(_) => "top_k",
             Wanted::Kth(_) => "kth",

@@ -4,22 +4,32 @@
 //! shorter [`MonoidFold`], is `#[cube]` code that works lane by lane on vectors.
 
 mod arity;
+pub(crate) mod call;
+pub(crate) mod code;
+mod empty;
 mod fold;
-mod frame;
+pub(crate) mod frame;
+mod ir;
 mod item;
-mod member;
+mod map;
 mod method;
+mod reduction;
+mod rehearsal;
 mod signature;
 mod table;
+mod types;
 
 pub use arity::*;
 pub use fold::*;
-pub use frame::*;
+pub use frame::{Param, enter, number, param};
 pub use item::*;
-pub(crate) use member::Member;
+pub use map::Map;
 pub use method::*;
+pub use reduction::*;
+pub(crate) use rehearsal::rehearse;
 pub use signature::*;
 pub use table::*;
+pub use types::*;
 
 /// Everything that the file of an op needs.
 pub mod prelude {
@@ -31,8 +41,7 @@ pub mod prelude {
     pub use super::StateValues;
     pub use super::StateValuesExpand;
     pub use super::{Acc, Index, Indices, Input, Item, Key, Keys, Lanes};
-    pub use super::{Fold, MonoidFold, One, Op, Output, Signature, Two, Types};
+    pub use super::{Fold, Map, MonoidFold, One, Op, Output, Signature, Two, Types};
     pub use super::{number, param};
-    pub use crate::adapt::Map;
     pub use crate::{Error, Result, dtype};
 }

@@ -1,89 +1,13 @@
 //! The host side of an op: its types and what it needs.
 
 use cubecl::ir::ElemType;
+use cubefold_tile::{Combiner, Monoid};
 use smallvec::{SmallVec, smallvec};
 
-use super::{Arity, Fold};
-use crate::adapt::{Map, MapInput, MapOutput, SkipNan};
-use crate::dtype::{self, F32, F64, I32, I64, U32, U64};
+use super::code::Code;
+use super::types::Types;
+use crate::dtype::U32;
 use crate::{Error, Result};
-
-/// A reduction that can be planned and run.
-pub trait Op: Fold + Sized {
-    /// How many tensors it returns: [`One`](super::One), [`Two`](super::Two) or a longer tuple.
-    type Outputs: Arity;
-
-    /// Its types for this input, or why it has none.
-    fn signature(&self, types: &Types) -> Result<Signature>;
-
-    /// This op over the elements that are not NaN.
-    fn skip_nan(self) -> SkipNan<Self> {
-        SkipNan(self)
-    }
-
-    /// This op over `map` of the inputs, which broadcast together: `Sum.of(Product)`.
-    fn of<M: Map>(self, map: M) -> MapInput<Self, M> {
-        MapInput(self, map)
-    }
-
-    /// `map` of this op's results: `Var::population().then(Rsqrt { epsilon })`.
-    fn then<M: Map>(self, map: M) -> MapOutput<Self, M> {
-        MapOutput(self, map)
-    }
-}
-
-/// The signature of `op`, with the slot of a monoid in the type that it is combined in.
-pub(crate) fn signature_of<F: Op>(op: &F, types: &Types) -> Result<Signature> {
-    let signature = op.signature(types)?;
-    let slot = F::NATIVE.map(|monoid| monoid.working_type(signature.accumulator));
-    Ok(if slot.is_some() { signature.slots(slot) } else { signature })
-}
-
-/// The types of a request, from which an op derives its [`Signature`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Types {
-    /// The element type of the input; with several, the widest.
-    pub input: ElemType,
-    /// The accumulator that the caller chose. The helpers below honour it where it suits.
-    pub accumulator: Option<ElemType>,
-    /// The output type that the caller chose.
-    pub output: Option<ElemType>,
-    /// The type of [`Index`](super::Index).
-    pub index: ElemType,
-}
-
-impl Types {
-    /// The input type with at least 32 bits: the accumulator of an op that selects.
-    pub fn widened(&self) -> ElemType {
-        dtype::widened(self.input)
-    }
-
-    /// A float accumulator: `f32`, or `f64` for `f64` input.
-    pub fn float(&self) -> ElemType {
-        let natural = if self.input.is_float() { self.widened() } else { F32 };
-        self.accumulator.filter(|chosen| chosen.is_float()).unwrap_or(natural)
-    }
-
-    /// The result type of a float op: the input's own, or `f32` for integers.
-    pub fn float_result(&self) -> ElemType {
-        if self.input.is_float() { self.input } else { self.float() }
-    }
-
-    /// The accumulator of a sum or a product: [`Self::float`] for floats, and for integers 64
-    /// bits, or 32 when the output has no more.
-    pub fn total(&self) -> ElemType {
-        if self.input.is_float() {
-            return self.float();
-        }
-        let narrow = self.output.is_some_and(|output| output.is_int() && output.size() <= 4);
-        self.accumulator.unwrap_or(match (self.input.is_signed_int(), narrow) {
-            (true, true) => I32,
-            (true, false) => I64,
-            (false, true) => U32,
-            (false, false) => U64,
-        })
-    }
-}
 
 /// One result of an op: its default type, and which other types may hold it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -98,6 +22,17 @@ pub enum Output {
     Position,
     /// A number of reduced elements.
     Count,
+}
+
+impl Output {
+    /// Its default type, where positions and counts are of type `index`.
+    pub(crate) fn natural(self, index: ElemType) -> ElemType {
+        match self {
+            Self::Value(natural) | Self::Wrapping(natural) => natural,
+            Self::Flag => U32,
+            Self::Position | Self::Count => index,
+        }
+    }
 }
 
 /// The types of an op's state and outputs, and what it needs from the engine.
@@ -121,8 +56,35 @@ pub struct Signature {
     /// Whether its output is its state, so that a fold can go on from it.
     pub resumable: bool,
     pub(crate) params: Params,
-    /// The ops that it is made of.
+    /// The ops and maps that it is made of. A map has no slots.
     pub(crate) members: Vec<Signature>,
+    /// Whether its name stands for its members too.
+    pub(crate) opaque: bool,
+    /// Its code. A selection has none.
+    pub(crate) code: Option<Code>,
+    /// The monoid that combines each slot, if one does.
+    pub(crate) monoid: Option<Monoid>,
+    pub(crate) traits: CodeTraits,
+}
+
+/// What a trial expansion of an op's own code showed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct CodeTraits {
+    /// A hash of its operations, which tells ops of one name apart in a cache on disk.
+    pub fingerprint: u64,
+    pub reads_index: bool,
+    /// Whether its finish changes the total, so that a fold cannot go on from the output.
+    pub concludes: bool,
+    /// Whether a value could make it trap, hang or print.
+    pub has_effects: bool,
+    /// Whether it has operations that `amend` rewrites.
+    pub needs_amending: bool,
+    /// Whether it can make a negative integer of unsigned ones.
+    pub subtracts: bool,
+    /// Whether it has a branch, as the ops that check their range do.
+    pub branches: bool,
+    /// Whether it calls `exp`, `ln` or the like.
+    pub calls_functions: bool,
 }
 
 /// Run-time parameters. Only their number selects a kernel, so only that is compared.
@@ -163,6 +125,10 @@ impl Signature {
             resumable: false,
             params: Params::default(),
             members: Vec::new(),
+            opaque: false,
+            code: None,
+            monoid: None,
+            traits: CodeTraits::default(),
         }
     }
 
@@ -200,18 +166,23 @@ impl Signature {
         Self { outputs: outputs.into_iter().collect(), ..self }
     }
 
+    /// Sets the number of input tensors, which broadcast together.
+    pub fn inputs(self, inputs: usize) -> Self {
+        Self { inputs, ..self }
+    }
+
     /// Makes an empty axis an error.
     pub fn needs_elements(self) -> Self {
         Self { needs_elements: true, ..self }
     }
 
-    /// Has the engine compute positions.
+    /// Has the engine compute positions, as it does anyway for code that reads them.
     pub fn needs_positions(self) -> Self {
         Self { needs_positions: true, ..self }
     }
 
-    /// Allows `accumulate_into`. Only for a [`MonoidFold`](super::MonoidFold) whose output is its
-    /// total.
+    /// Allows `accumulate_into`, if the op is a [`MonoidFold`](super::MonoidFold) whose output is
+    /// its total.
     pub fn resumable(self) -> Self {
         Self { resumable: true, ..self }
     }
@@ -222,19 +193,15 @@ impl Signature {
         Self { params: Params(params.into_iter().collect()), ..self }
     }
 
-    /// Its own parameters, and then those of the ops that it is made of.
-    pub fn all_params(&self) -> Vec<f64> {
-        self.params
-            .0
-            .iter()
-            .copied()
-            .chain(self.members.iter().flat_map(Self::all_params))
-            .collect()
+    /// Its own parameters, and then those of its members, each with the type that it is passed in.
+    pub fn all_params(&self) -> Vec<(f64, ElemType)> {
+        let own = self.params.0.iter().map(|&param| (param, self.accumulator));
+        own.chain(self.members.iter().flat_map(Self::all_params)).collect()
     }
 
-    /// Its name, or the names of the ops that it is made of.
+    /// Its name, or the names of the ops and maps that it is made of.
     pub fn full_name(&self) -> String {
-        let members: Vec<_> = self.members.iter().map(Self::full_name).collect();
+        let members: Vec<_> = self.named_members().iter().map(Self::full_name).collect();
         if members.len() > 1 {
             format!("({})", members.join(", "))
         } else {
@@ -242,20 +209,74 @@ impl Signature {
         }
     }
 
-    /// The type that parameters reach the kernel in: `f64` if any part of the op computes in it.
-    pub fn param_type(&self) -> ElemType {
-        if self.accumulators().any(|dtype| dtype == F64) { F64 } else { F32 }
+    /// Its own accumulator type, and those of all that it is made of.
+    pub(crate) fn accumulators(&self) -> Vec<ElemType> {
+        self.members.iter().flat_map(Self::accumulators).chain([self.accumulator]).collect()
     }
 
-    /// Its own accumulator type, and those of the ops that it is made of.
-    pub(crate) fn accumulators(&self) -> impl Iterator<Item = ElemType> {
-        let members: Vec<_> = self.members.iter().flat_map(Self::accumulators).collect();
-        members.into_iter().chain([self.accumulator])
+    fn named_members(&self) -> &[Self] {
+        if self.opaque { &[] } else { &self.members }
     }
 
-    /// The signature of an adapter whose first member is this op, before the adapter's changes.
-    pub(crate) fn wrapped(self) -> Self {
-        Self { params: Params::default(), members: vec![self.clone()], ..self }
+    /// Says that `monoid` combines each slot.
+    pub(crate) fn combined_by(self, monoid: Monoid) -> Self {
+        Self { monoid: Some(monoid), ..self }
+    }
+
+    /// The combiner of a state that is one slot under a monoid, which hardware can merge itself.
+    pub(crate) fn native_combiner(&self) -> Option<Combiner> {
+        match (self.monoid, &self.slots[..]) {
+            (Some(monoid), &[slot]) => Some(Combiner::Monoid(monoid, slot)),
+            _ => None,
+        }
+    }
+
+    /// Whether it, or anything that it is made of, passes `test`.
+    pub(crate) fn any(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.members.iter().any(|member| member.any(test))
+    }
+
+    /// The innermost op that passes `test`, to name in an error; or else this one.
+    pub(crate) fn culprit(&self, test: &impl Fn(&Self) -> bool) -> &Self {
+        let mut members = self.named_members().iter();
+        members.find(|member| test(member)).map_or(self, |member| member.culprit(test))
+    }
+
+    /// The innermost op that gives output `at`, to name in an error.
+    pub(crate) fn giver_of(&self, mut at: usize) -> &Self {
+        if self.named_members().iter().flat_map(|member| &member.outputs).eq(&self.outputs) {
+            for member in &self.members {
+                match at.checked_sub(member.outputs.len()) {
+                    Some(later) => at = later,
+                    None => return member.giver_of(at),
+                }
+            }
+        }
+        self
+    }
+
+    /// Whether `other` runs the same code with the same parameters.
+    pub(crate) fn is_same_op(&self, other: &Self) -> bool {
+        let bits = |it: &Self| it.params.0.iter().map(|param| param.to_bits()).collect::<Vec<_>>();
+        (self.code, bits(self), self.members.len())
+            == (other.code, bits(other), other.members.len())
+            && self.members.iter().zip(&other.members).all(|(own, other)| own.is_same_op(other))
+    }
+
+    /// The signature of an adapter with `code` around this op, before the adapter's changes.
+    pub(crate) fn wrapped(self, code: Code) -> Self {
+        let (params, traits, opaque) = Default::default();
+        Self { params, traits, opaque, members: vec![self.clone()], code: Some(code), ..self }
+    }
+
+    /// Whether it does next to nothing for each element, so that its loads decide its speed.
+    pub(crate) fn is_light(&self) -> bool {
+        self.monoid.is_some()
+    }
+
+    /// Whether any of its code has a branch.
+    pub(crate) fn branches(&self) -> bool {
+        self.any(&|part| part.traits.branches)
     }
 
     /// Whether its result depends on how additions are grouped.

@@ -1,40 +1,33 @@
-//! An op's kernel code as a value, so that rustc compiles the engine once for all ops.
-
-use std::any::{TypeId, type_name};
-use std::fmt;
-use std::hash::{Hash, Hasher};
+//! The current op, as one pass of the engine calls it.
 
 use cubecl::prelude::*;
-use cubefold_tile::{Combiner, State, StateExpand, Width, set_width};
+use cubefold_tile::{Combiner, State, Width, set_width};
 
-use super::{Fold, Index, Indices, Item, combiner};
+use super::item::{Index, Indices, Item, Mask};
+use super::signature::Signature;
+use super::{call, frame};
 
-/// The expansions of a [`Fold`]'s functions.
-#[derive(Clone, Copy)]
+/// How a pass uses its op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FoldTable {
-    op: (TypeId, &'static str),
     /// How its states merge.
     pub combiner: Combiner,
     /// Whether items are elements. If not, they are the states of an earlier pass.
     pub lifts: bool,
     /// Whether results are outputs. If not, they are states for a later pass.
     pub finishes: bool,
-
-    absorb: fn(&Scope, &StateExpand, &SequenceExpand<Item>) -> StateExpand,
-    finish: fn(&Scope, &StateExpand, NativeExpand<Indices>) -> StateExpand,
+    has_effects: bool,
 }
 
 impl FoldTable {
-    /// The table of `F`, when it accumulates in `accumulator`.
-    pub fn of<F: Fold>(accumulator: ElemType) -> Self {
+    /// The table of the op of `signature`, for a pass from elements to outputs.
+    pub fn of(signature: &Signature) -> Self {
+        let current = || Combiner::custom::<Self>(call::identity, call::combine);
         Self {
-            op: (TypeId::of::<F>(), type_name::<F>()),
-            combiner: combiner::<F>(accumulator),
+            combiner: signature.native_combiner().unwrap_or_else(current),
             lifts: true,
             finishes: true,
-
-            absorb: F::__expand_absorb,
-            finish: F::__expand_finish,
+            has_effects: signature.any(&|part| part.traits.has_effects),
         }
     }
 
@@ -43,28 +36,9 @@ impl FoldTable {
         Self { lifts, finishes, ..self }
     }
 
-    fn key(&self) -> (&'static str, Combiner, bool, bool) {
-        (self.op.1, self.combiner, self.lifts, self.finishes)
-    }
-}
-
-impl PartialEq for FoldTable {
-    fn eq(&self, other: &Self) -> bool {
-        self.op.0 == other.op.0 && self.key() == other.key()
-    }
-}
-
-impl Eq for FoldTable {}
-
-impl Hash for FoldTable {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.key().hash(state);
-    }
-}
-
-impl fmt::Debug for FoldTable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.key().fmt(f)
+    /// Whether a lane whose result is dropped may hold anything, as nothing could tell.
+    pub(crate) fn takes_padding(&self) -> bool {
+        !(self.lifts && self.has_effects)
     }
 }
 
@@ -72,7 +46,7 @@ impl fmt::Debug for FoldTable {
 pub(crate) fn absorb(#[comptime] table: FoldTable, state: &State, tile: &Sequence<Item>) -> State {
     set_width(state.width());
     if comptime!(table.lifts) {
-        call_absorb(table, state, tile)
+        call_absorb(state, tile, &Sequence::<Mask>::new())
     } else {
         let mut states = Sequence::new();
         #[unroll]
@@ -83,29 +57,66 @@ pub(crate) fn absorb(#[comptime] table: FoldTable, state: &State, tile: &Sequenc
     }
 }
 
-/// `count` in each of `width` lanes, for [`finish()`].
+/// In each of `width` lanes, the index of a cell's first element and the number of its elements.
 #[cube]
-pub(crate) fn counted(count: usize, #[comptime] width: usize) -> State {
+pub(crate) fn extents(first: usize, count: usize, #[comptime] width: usize) -> State {
     set_width(width);
-    State::of(Indices::cast_from(count))
+    State::of(Indices::cast_from(first)).and(Indices::cast_from(count))
 }
 
+/// The outputs of `state`, or itself in a pass that does not finish.
+///
+/// With `segments`, a cell may be empty, and its index is then `axis_len`.
 #[cube]
-pub(crate) fn finish(#[comptime] table: FoldTable, state: &State, count: &State) -> State {
+pub(crate) fn finish(
+    #[comptime] table: FoldTable,
+    state: &State,
+    extents: &State,
+    axis_len: usize,
+    #[comptime] segments: bool,
+) -> State {
     set_width(state.width());
     if comptime!(table.finishes) {
-        call_finish(table, state, count.get::<Index, Width>(0usize))
+        let first = extents.get::<Index, Width>(0usize);
+        let count = extents.get::<Index, Width>(1usize);
+        let vacant_index = if segments {
+            let empty = count.equal(&Indices::new(Index::from_int(0)));
+            select_many(empty, Indices::cast_from(axis_len), first)
+        } else {
+            first
+        };
+        call_finish(state, count, vacant_index, segments)
     } else {
         state.clone()
     }
 }
 
+/// The state that finishes as `output`.
 #[cube]
-fn call_absorb(#[comptime] table: FoldTable, state: &State, tile: &Sequence<Item>) -> State {
-    intrinsic!(|scope| (table.absorb)(scope, state, tile))
+pub(crate) fn resume(output: &State) -> State {
+    intrinsic!(|scope| {
+        scope.register_size::<Width>(output.__expand_width_method(scope));
+        call::resume(scope, output)
+    })
 }
 
 #[cube]
-fn call_finish(#[comptime] table: FoldTable, state: &State, count: Indices) -> State {
-    intrinsic!(|scope| (table.finish)(scope, state, count))
+fn call_absorb(state: &State, tile: &Sequence<Item>, masks: &Sequence<Mask>) -> State {
+    intrinsic!(|scope| call::absorb(scope, state, tile, masks))
+}
+
+#[cube]
+fn call_finish(
+    state: &State,
+    count: Indices,
+    vacant_index: Indices,
+    #[comptime] segments: bool,
+) -> State {
+    intrinsic!(|scope| {
+        let (outer, vacant_index) = (*frame::notes(scope), Some(vacant_index.expand));
+        *frame::notes(scope) = frame::Notes { vacant_index, segments, ..outer };
+        let outputs = call::finish(scope, state, count);
+        *frame::notes(scope) = outer;
+        outputs
+    })
 }

@@ -1,3 +1,4 @@
+use crate::adapt::Named;
 use crate::op::prelude::*;
 
 /// The largest or the smallest element; see [`Max`] and [`Min`].
@@ -14,7 +15,7 @@ pub const Min: Extremum<false> = Extremum;
 
 /// The smallest and the largest element, in one pass.
 #[expect(non_upper_case_globals, reason = "it is used as a unit struct is")]
-pub const MinMax: (Extremum<false>, Extremum<true>) = (Min, Max);
+pub const MinMax: Named<(Extremum<false>, Extremum<true>)> = Named("min_max", (Min, Max));
 
 impl<const LARGEST: bool> Op for Extremum<LARGEST> {
     type Outputs = One;

@@ -23,6 +23,7 @@ impl<const ALL: bool> Op for Quantifier<ALL> {
 #[cube]
 impl<const ALL: bool> MonoidFold for Quantifier<ALL> {
     const MONOID: Monoid = if ALL { Monoid::Min } else { Monoid::Max };
+    const CONCLUDES_IN_PLACE: bool = true;
 
     fn map(item: &Item) -> Lanes {
         let nonzero = order::is_nonzero::<Input, Width>(item.raw());

@@ -1,7 +1,8 @@
 use cubefold_tile::monoid;
 
-use crate::math::{exp_nonpositive, ln_of_sum};
+use crate::math::elementary::{exp_nonpositive, ln_of_sum};
 use crate::op::prelude::*;
+use crate::op::values_of;
 
 /// `ln(sum(exp(x)))`, of floats, with no overflow: -inf for no elements.
 ///
@@ -39,11 +40,7 @@ impl Fold for LogSumExp {
     }
 
     fn absorb(state: &State, tile: &Sequence<Item>) -> State {
-        let mut values = Sequence::new();
-        #[unroll]
-        for at in 0..tile.len() {
-            values.push(tile.index(at).value());
-        }
+        let values = values_of(tile);
         let top = monoid::fold::<Acc, Width>(Monoid::Max, state.value(TOP), &values);
         let shift = shift_for(top);
         let mut terms = Sequence::new();
@@ -51,12 +48,20 @@ impl Fold for LogSumExp {
         for at in 0..tile.len() {
             terms.push(exp_nonpositive(values[at] - shift));
         }
-        State::of(top).and(monoid::fold::<Acc, Width>(Monoid::Sum, shifted_sum(state, shift), &terms))
+        State::of(top).and(monoid::fold::<Acc, Width>(
+            Monoid::Sum,
+            shifted_sum(state, shift),
+            &terms,
+        ))
     }
 
     fn finish(state: &State, _count: Indices) -> State {
         let top = state.value(TOP);
-        State::of(select_many(order::is_finite::<Acc, Width>(top), top + ln_of_sum(state.value(SUM)), top))
+        State::of(select_many(
+            order::is_finite::<Acc, Width>(top),
+            top + ln_of_sum(state.value(SUM)),
+            top,
+        ))
     }
 }
 

@@ -1,3 +1,5 @@
+use cubefold_tile::wrapping;
+
 use crate::op::prelude::*;
 
 /// `max(|x|)`. NaN wins, and no elements is an error.
@@ -18,6 +20,7 @@ impl Op for MaxAbs {
 #[cube]
 impl MonoidFold for MaxAbs {
     const MONOID: Monoid = Monoid::Max;
+    const CONCLUDES_IN_PLACE: bool = true;
 
     fn map(item: &Item) -> Lanes {
         let x = item.raw();
@@ -27,7 +30,9 @@ impl MonoidFold for MaxAbs {
             // Clearing the sign bit keeps subnormals, which a float `abs` may flush.
             Lanes::reinterpret(order::magnitude::<Acc, Key, Width>(item.value()))
         } else {
-            Lanes::cast_from(select_many(x.less_than(&zero), zero - x, x))
+            let define!(Unsigned) = comptime!(dtype::unsigned(dtype));
+            let size = select_many(x.less_than(&zero), wrapping::sub::<Input, Width>(zero, x), x);
+            Lanes::cast_from(Vector::<Unsigned, Width>::reinterpret(size))
         }
     }
 

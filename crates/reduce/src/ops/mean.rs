@@ -1,28 +1,46 @@
+use super::float_mean::{FloatMean, PlainMean};
+use super::integer_mean::{CarriedMean, IntegerMean};
 use crate::op::prelude::*;
+use crate::op::{HasCode, signature_of};
 
-/// `sum(x) / n`: NaN for no elements. Integers give `f32`.
+/// `sum(x) / n`: NaN for no elements.
+///
+/// It is right whenever the result fits, even where the sum does not. Integers are added exactly,
+/// and give `f32`.
 #[derive(Clone, Copy, Debug)]
 pub struct Mean;
+
+impl HasCode for Mean {}
 
 impl Op for Mean {
     type Outputs = One;
 
     fn signature(&self, types: &Types) -> Result<Signature> {
-        Ok(Signature::float("mean", types))
+        if types.input.is_int() {
+            match IntegerMean::of(types) {
+                Some(mean) => signature_of(&mean, types),
+                None => signature_of(&CarriedMean, types),
+            }
+        } else if types.has_headroom() {
+            signature_of(&PlainMean, types)
+        } else {
+            signature_of(&FloatMean::<false>, types)
+        }
     }
 }
 
-#[cube]
-impl MonoidFold for Mean {
-    const MONOID: Monoid = Monoid::Sum;
+/// `mean((x - y)^2)`, of inputs `[x, y]`: NaN for no elements. Integers give `f32`.
+///
+/// It is right whenever the result fits, even where the squares do not.
+#[derive(Clone, Copy, Debug)]
+pub struct MeanSquaredError;
 
-    fn map(item: &Item) -> Lanes {
-        item.value()
-    }
+impl HasCode for MeanSquaredError {}
 
-    fn conclude(total: Lanes, count: Indices) -> Lanes {
-        // A shader compiler need not make NaN of 0 / 0.
-        let count = Lanes::cast_from(count);
-        select_many(count.equal(&number(0.0)), order::nan::<Acc, Width>(), total / count)
+impl Op for MeanSquaredError {
+    type Outputs = One;
+
+    fn signature(&self, types: &Types) -> Result<Signature> {
+        signature_of(&FloatMean::<true>, types)
     }
 }

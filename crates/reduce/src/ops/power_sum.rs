@@ -16,7 +16,8 @@ impl<const SQUARES: bool> Op for PowerSum<SQUARES> {
     type Outputs = One;
 
     fn signature(&self, types: &Types) -> Result<Signature> {
-        Ok(Signature::float_only(if SQUARES { "sum_squares" } else { "l1_norm" }, types)?.resumable())
+        Ok(Signature::float_only(if SQUARES { "sum_squares" } else { "l1_norm" }, types)?
+            .resumable())
     }
 }
 

@@ -30,6 +30,9 @@ pub struct Binding {
     pub width: usize,
     /// Whether the kernel writes it.
     pub written: bool,
+    /// Whether a part of what it holds outlasts the kernel's writes, and so must any failure of
+    /// the work that wrote that part.
+    pub amended: bool,
     /// Whether its elements are atomic.
     pub atomic: bool,
 }
@@ -71,7 +74,10 @@ impl Binder {
         for (at, &(buffer, dtype)) in side.iter().enumerate() {
             let Access { operand, scalars, vectors, written, atomic } = access(at);
             let mut bind = |width| {
-                self.bind(buffer, Binding { dtype: dtype::stored(dtype), width, written, atomic })
+                self.bind(
+                    buffer,
+                    Binding { dtype: dtype::stored(dtype), width, written, amended: false, atomic },
+                )
             };
             let layer = side[..at].iter().filter(|(other, _)| *other == buffer).count();
             let spec = PortSpec {

@@ -72,9 +72,15 @@ pub(super) fn choose(stage: &Stage, geometry: &Geometry, lanes: &Lanes, crew: &C
         tasks_per_team: 1,
     };
     // One short run needs no second accumulator.
+    let most_tiles = match lanes.reader {
+        Reader::Perpendicular => 2,
+        Reader::Parallel if stage.hardware.is_cpu() && stage.signature.branches() => {
+            depth.run.unwrap_or(0)
+        }
+        Reader::Parallel => 0,
+    };
     let one_run = lines == 1
-        && lanes.reader == Reader::Perpendicular
-        && span_part_len <= 2 * tile_len
+        && span_part_len <= most_tiles * tile_len
         && (stage.is_large(geometry) || lanes.arrangement == Arrangement::Packed);
     Cutting { cuts, strip, run: depth.run.filter(|_| !one_run) }
 }
@@ -158,7 +164,7 @@ fn blocks(stage: &Stage, geometry: &Geometry, lanes: &Lanes, crew: &Crew) -> (us
         let block_len = (geometry.cells() / tasks).clamp(1, width);
         return (width, block_len, cells.div_ceil(block_len));
     }
-    let strip = (cpu::BLOCK_BYTES / (stage.signature.state_bytes() * width)).max(2);
+    let strip = (cpu::BLOCK_BYTES / (stage.hot_state_bytes() * width)).max(2);
     // Where lanes are far apart, the next tile wants the cache lines of this one.
     let spread =
         geometry.stride(geometry.cell_axis()).max(1).saturating_mul(stage.element_bytes * width);

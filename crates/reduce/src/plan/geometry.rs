@@ -92,12 +92,16 @@ impl Geometry {
         for (offset, view) in origin.inputs.iter_mut().zip(problem.inputs) {
             *offset = view.offset;
         }
-        let reach = |&at: &usize| {
-            std::cmp::Reverse(
-                problem.inputs[at].end().saturating_sub(problem.inputs[at].offset as u128),
-            )
+        // What an input reaches depends on the size of the batch, which invariance must not ask.
+        let size = |at: usize| match problem.batch_invariant {
+            true => {
+                let read = reduced.iter().filter(|dim| dim.strides.inputs[at] > 0);
+                read.map(|dim| dim.len as u128).product()
+            }
+            false => problem.inputs[at].end().saturating_sub(problem.inputs[at].offset as u128),
         };
-        let lead = (0..problem.inputs.len()).min_by_key(reach).unwrap_or(0);
+        let lead = (0..problem.inputs.len()).min_by_key(|&at| std::cmp::Reverse(size(at)));
+        let lead = lead.unwrap_or(0);
         let geometry = Self::normalised(origin, kept, reduced, lead);
         if shape.count == 0 { geometry.without_elements() } else { geometry }
     }

@@ -1,10 +1,11 @@
 //! What the planner knows about a device.
 
 use cubecl::features::{AtomicUsage, Plane, TypeUsage};
-use cubecl::ir::{AddressType, DeviceProperties, Type};
+use cubecl::ir::{AddressType, DeviceProperties, ElemType, Type};
 use cubefold_tile::Planes;
 
 use crate::dtype::{self, TypeSet};
+use crate::op::Types;
 
 /// What runs the units.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +52,8 @@ pub struct Hardware {
     pub wide_addresses: bool,
     /// The element types that buffers can hold.
     pub types: TypeSet,
+    /// Whether kernels have `exp`, `ln` and the like in `f64`. Shaders do not.
+    pub f64_functions: bool,
     /// The element types that have an atomic add.
     pub atomic_types: TypeSet,
 }
@@ -69,6 +72,14 @@ impl Hardware {
             Processor::Cpu { vector_bytes, .. } => Some((vector_bytes / 4).max(8)),
             Processor::Gpu { .. } | Processor::Emulated => None,
         }
+    }
+
+    /// The default types of an op over `inputs` on this device.
+    #[doc(hidden)]
+    pub fn types_for(&self, inputs: &[ElemType]) -> Types {
+        let mut types = Types::new(inputs, self.types);
+        types.call.f64_functions = self.f64_functions;
+        types
     }
 
     /// Whether kernels can count past 2^32.
@@ -115,6 +126,7 @@ impl From<&DeviceProperties> for Hardware {
             max_reach_bytes: usize::MAX,
             wide_addresses: features.types.address.contains(&AddressType::U64),
             types: dtype::ALL.into_iter().filter(has).collect(),
+            f64_functions: true,
             atomic_types: dtype::ALL.into_iter().filter(|ty| ty.size() >= 4).filter(adds).collect(),
         }
     }

@@ -61,8 +61,8 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
         // A row that fills no tile would be nearly all edges.
         let width = usable_width(stage, geometry, &span, width, tile * width);
         let mut lanes = plain(reader, width);
-        if tuned && is_light(stage) && span.len * stage.element_bytes >= 2 * cpu::STREAM_BYTES {
-            lanes.tile = cpu::LONG_ROW_TILE;
+        if tuned && stage.hardware.is_cpu() && stage.table.lifts && strategy.tile.is_none() {
+            lanes.tile = cpu_row_tile(stage, span.len, width);
         }
         if stage.hardware.processor == Processor::Emulated && span.len >= emulated::LONG_ROW_LEN {
             lanes.tile = strategy.tile.unwrap_or(emulated::LONG_ROW_TILE);
@@ -107,13 +107,26 @@ pub(super) fn choose(stage: &Stage, geometry: &mut Geometry) -> Result<Lanes> {
     Ok(lanes)
 }
 
+/// The vectors in a CPU's tile along large rows of `len`.
+fn cpu_row_tile(stage: &Stage, len: usize, width: usize) -> usize {
+    let long = len * stage.element_bytes >= 2 * cpu::STREAM_BYTES;
+    match len / width {
+        _ if long && stage.signature.is_light() => cpu::LONG_ROW_TILE,
+        _ if !stage.signature.branches() => cpu::TILE,
+        _ if long => cpu::BRANCHING_ROW_TILE,
+        // A short row is one tile, so that the op checks its range only once.
+        vectors @ 2..cpu::TILE if stage.ragged.is_none() => vectors,
+        _ => cpu::TILE,
+    }
+}
+
 /// Whether a CPU's block of columns is many whole rows that lie end to end.
 fn has_streams(stage: &Stage, geometry: &Geometry) -> bool {
     let (span, cells) = (geometry.span(), geometry.cell_axis());
     stage.hardware.is_cpu()
         && stage.may_rearrange()
         && (geometry.stride(cells), geometry.stride(span)) == (1, cells.len)
-        && cells.len * stage.signature.state_bytes().max(stage.element_bytes) <= cpu::BLOCK_BYTES
+        && cells.len * stage.hot_state_bytes().max(stage.element_bytes) <= cpu::BLOCK_BYTES
         && span.len >= cpu::STREAM_ROWS
 }
 
@@ -121,7 +134,7 @@ fn has_streams(stage: &Stage, geometry: &Geometry) -> bool {
 fn is_light(stage: &Stage) -> bool {
     stage.hardware.is_cpu()
         && stage.table.lifts
-        && stage.table.combiner.monoid().is_some()
+        && stage.signature.is_light()
         && stage.strategy.tile.is_none()
 }
 

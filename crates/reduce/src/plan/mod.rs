@@ -27,10 +27,12 @@ pub use bindings::{Binding, BufferId, Ports};
 pub use hardware::{Hardware, Processor};
 pub use offsets::{Extent, Segmented};
 pub use pass::Pass;
-pub use problem::{MAX_ELEMENTS, MAX_INPUTS, MAX_OUTPUTS, Problem, View};
+pub use problem::{MAX_ELEMENTS, Problem, View};
+
+pub use crate::op::{MAX_INPUTS, MAX_OUTPUTS};
 pub use states::States;
 pub use strategy::{Family, Merge, Sharing, Strategy};
-pub use types::TypeChoice;
+pub use types::{TypeChoice, check_reach};
 
 use cubecl::ir::ElemType;
 use smallvec::SmallVec;
@@ -81,6 +83,20 @@ impl Plan {
         let bytes = len as u128 * dtype.size() as u128;
         self.scratch.push(within("the scratch memory in bytes", bytes, hardware.max_buffer_bytes)?);
         Ok(BufferId::Scratch(self.scratch.len() - 1))
+    }
+
+    /// Marks each binding through which a pass writes only a part of what an output's buffer holds.
+    fn mark_amended_outputs(&mut self) {
+        let mut holds_more: SmallVec<[_; MAX_OUTPUTS]> =
+            self.outputs.iter().map(|view| !view.fills_buffer()).collect();
+        for pass in &mut self.passes {
+            let earlier = holds_more.clone();
+            for (buffer, binding) in pass.buffers.iter().zip(&mut pass.ports.bindings) {
+                if let &BufferId::Output(at) = buffer {
+                    (binding.amended, holds_more[at]) = (earlier[at] && !binding.atomic, true);
+                }
+            }
+        }
     }
 
     /// Adds the passes of `other`, which has the same input, and writes its one output to `output`.
@@ -143,6 +159,7 @@ pub fn plan(problem: &Problem, hardware: &Hardware, strategy: &Strategy) -> Resu
         }
         Method::Select(_) => {}
     }
+    plan.mark_amended_outputs();
     Ok(plan)
 }
 
@@ -175,7 +192,8 @@ fn fold(
         plan.states = Some((Box::new(states), shape.count));
     }
     let Some(geometry) = geometry else { return Ok(()) };
-    let mut stage = Stage::new(hardware, signature, table, plan.index, shape.count);
+    let elements = problem.first_index..problem.first_index + shape.count;
+    let mut stage = Stage::new(hardware, signature, table, plan.index, elements);
     stage.read_inputs(problem, largest(problem, shape, &plan.outputs), strategy);
     match problem.segments {
         Some(segmented) => {

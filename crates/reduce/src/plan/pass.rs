@@ -182,6 +182,7 @@ impl Draft {
                 }),
                 turn_bits: turn_bits as usize,
             },
+            first_index: stage.first_index,
             count: stage.count,
         };
         let pitches = [stage.pitch, to.pitch.unwrap_or(0)];
@@ -199,13 +200,14 @@ impl Draft {
     /// The vectors that cover most segments, if those are few.
     fn brief_vectors(&self, stage: &Stage) -> usize {
         let (width, typical) = (self.lanes.width, self.geometry.span().len);
-        let light = stage.table.combiner.monoid().is_some();
+        let light = stage.signature.is_light();
         let reach = if light { (2 * typical).max(2 * width) } else { 3 * typical / 2 };
         let vectors = reach.div_ceil(width).next_power_of_two();
         let applies = stage.ragged == Some(Ragged::Short)
             && self.lanes.reader == Reader::Parallel
             && (2..=32).contains(&self.cutting.strip)
             && vectors <= cpu::BRIEF_VECTORS
+            && stage.table.takes_padding()
             && stage.strategy.bounds != Some(Bounds::Branch);
         if applies { vectors } else { 0 }
     }

@@ -1,5 +1,7 @@
 //! Chaining passes until every cell is whole.
 
+use std::ops::Range;
+
 use cubecl::ir::ElemType;
 use cubefold_tile::{InitFrom, WriteMode};
 
@@ -35,6 +37,8 @@ pub(super) struct Stage<'a> {
     pub element_bytes: usize,
     /// The elements in each cell of the whole reduction.
     pub count: usize,
+    /// The index of the first of them, if the op gives indices.
+    pub first_index: usize,
     /// The largest length or offset so far.
     pub largest: usize,
     pub index: ElemType,
@@ -45,14 +49,16 @@ pub(super) struct Stage<'a> {
 }
 
 impl<'a> Stage<'a> {
-    /// A stage with nothing to read yet, for cells of `count` elements.
+    /// A stage with nothing to read yet, for cells of these `elements`.
     pub fn new(
         hardware: &'a Hardware,
         signature: &'a Signature,
         table: FoldTable,
         index: ElemType,
-        count: usize,
+        elements: Range<usize>,
     ) -> Self {
+        let first_index = if signature.needs_positions { elements.start } else { 0 };
+        let count = elements.len();
         Self {
             hardware,
             signature,
@@ -63,7 +69,8 @@ impl<'a> Stage<'a> {
             pitch: 0,
             element_bytes: 0,
             count,
-            largest: count,
+            first_index,
+            largest: first_index + count,
             index,
             invariant: false,
             ragged: None,
@@ -97,6 +104,12 @@ impl<'a> Stage<'a> {
     /// The fewest elements that are worth a state in scratch memory.
     pub fn least_part_len(&self) -> usize {
         tuning::PART_TO_STATE_BYTES * self.signature.state_bytes() / self.element_bytes
+    }
+
+    /// The bytes of state that a block of columns is sized by. An op that checks its range has
+    /// slots for that, and gains more from long streams than it loses by them in the cache.
+    pub fn hot_state_bytes(&self) -> usize {
+        self.signature.state_bytes() / if self.signature.branches() { 2 } else { 1 }
     }
 
     /// The bytes that a pass over `geometry` reads.
@@ -160,10 +173,8 @@ pub(super) fn fill(
     let mut draft = stage.draft(geometry.clone())?;
 
     if strategy.merge != Merge::Scratch {
-        let is_state = signature.resumable
-            && stage.table.combiner.monoid().is_some()
-            && results.pitch.is_none()
-            && output == signature.accumulator;
+        let is_state =
+            signature.resumable && results.pitch.is_none() && output == signature.accumulator;
         require(
             is_state,
             "parts can meet in the output only if it is the op's state, in the accumulator's type",

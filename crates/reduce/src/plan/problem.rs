@@ -7,16 +7,12 @@ use smallvec::SmallVec;
 
 use super::{Hardware, Segmented, TypeChoice};
 use crate::error::within;
-use crate::op::AnyOp;
+use crate::op::{AnyOp, MAX_INPUTS, MAX_OUTPUTS};
 use crate::{Error, Operand, Result};
 
 /// The most elements in an input, broadcast ones included.
 pub const MAX_ELEMENTS: usize =
     if usize::BITS > 40 { (1u64 << 40) as usize } else { usize::MAX / 2 };
-/// The most inputs of an op.
-pub const MAX_INPUTS: usize = 4;
-/// The most outputs of an op.
-pub const MAX_OUTPUTS: usize = 8;
 
 /// A strided view of a buffer whose start is aligned for any vector. All numbers are in elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,6 +80,11 @@ impl View {
             return Err(Error::OutOfBounds { operand, needed, available });
         }
         Ok(())
+    }
+
+    /// Whether its elements are the whole of its buffer, given that none share memory.
+    pub(super) fn fills_buffer(&self) -> bool {
+        self.shape.iter().fold(1, |all, &len| len.saturating_mul(all)) == self.buffer_len
     }
 
     /// Whether some axis fails to step past all the axes of smaller stride.

@@ -1,5 +1,7 @@
 //! States as tensors: their layout, and the passes that merge and finish them.
 
+use std::ops::Range;
+
 use cubecl::ir::ElemType;
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
@@ -10,8 +12,7 @@ use super::pass::Destination;
 use super::passes::{self, Stage};
 use super::{BufferId, Hardware, MAX_OUTPUTS, Plan, View, types};
 use crate::engine::Reader;
-use crate::error::within;
-use crate::op::{FoldTable, Signature};
+use crate::op::{FoldTable, Output, Signature};
 use crate::{Error, Result};
 
 /// Each type among the slots of `signature`, and how many have it.
@@ -54,17 +55,21 @@ impl States {
         &self.signature
     }
 
-    /// The monoid that merges them, if one does.
+    /// Whether the order in which they merge can change the result.
+    pub fn round(&self) -> bool {
+        self.signature.rounds()
+    }
+
+    /// The monoid that merges each slot, if one does.
     pub fn monoid(&self) -> Option<cubefold_tile::Monoid> {
-        self.table.combiner.monoid()
+        self.signature.monoid
     }
 
     /// Checks that `other` can merge with these.
     pub fn check_alike(&self, other: &Self) -> Result<()> {
-        let bits = |states: &Self| states.signature.all_params().into_iter().map(f64::to_bits);
         let differences = [
             ("input types", self.input != other.input),
-            ("ops", self.table != other.table || !bits(self).eq(bits(other))),
+            ("ops", !self.signature.is_same_op(&other.signature)),
             ("shapes", self.results[0].shape != other.results[0].shape),
             ("types", self.signature != other.signature || self.results != other.results),
         ];
@@ -76,28 +81,28 @@ impl States {
 
     /// Checks that indices and counts can go up to `end`.
     pub fn check_reach(&self, end: usize, hardware: &Hardware) -> Result<()> {
-        within("the number of elements", end as u128, usize::MAX / 2)?;
-        super::grid::address(hardware, &Default::default(), end)?;
-        let outputs = self.signature.outputs.iter().zip(&self.results);
-        types::check_index(crate::op::Output::Count, self.index, end)?;
-        outputs
-            .into_iter()
-            .try_for_each(|(&output, view)| types::check_index(output, view.dtype, end))
+        types::check_reach(Output::Count, self.index, end, hardware)?;
+        let mut outputs = self.signature.outputs.iter().zip(&self.results);
+        outputs.try_for_each(|(&output, view)| types::check_index(output, view.dtype, end))
     }
 
-    /// The plan that folds one set of these states, the inputs, onto another, the outputs.
-    pub fn plan_merge(&self, hardware: &Hardware) -> Result<Plan> {
+    /// The plan that folds one set of these states, the inputs, onto another, the outputs. From
+    /// the identity, it copies them.
+    pub fn plan_merge(&self, hardware: &Hardware, init: InitFrom) -> Result<Plan> {
         let states = Destination::states(side(&self.signature, BufferId::Output), self.cells());
-        self.plan(hardware, 0, self.views(), Destination { init: InitFrom::Cell, ..states })
+        self.plan(hardware, 0..0, self.views(), Destination { init, ..states })
     }
 
-    /// The plan that finishes states of `count` elements each.
-    pub fn plan_finish(&self, hardware: &Hardware, count: usize) -> Result<Plan> {
-        if count == 0 && self.signature.needs_elements {
-            return Err(Error::EmptyAxis { op: self.signature.name, axis: self.axis });
+    /// The plan that finishes states of these `elements`.
+    pub fn plan_finish(&self, hardware: &Hardware, elements: Range<usize>) -> Result<Plan> {
+        if elements.is_empty() && self.signature.needs_elements {
+            return Err(Error::EmptyAxis {
+                op: self.signature.culprit(&|op| op.needs_elements).name,
+                axis: self.axis,
+            });
         }
         let outputs = Destination::outputs(&self.results, InitFrom::Identity);
-        self.plan(hardware, count, self.results.clone(), outputs)
+        self.plan(hardware, elements, self.results.clone(), outputs)
     }
 
     pub(super) fn cells(&self) -> usize {
@@ -107,7 +112,7 @@ impl States {
     fn plan(
         &self,
         hardware: &Hardware,
-        count: usize,
+        elements: Range<usize>,
         outputs: SmallVec<[View; 2]>,
         to: Destination,
     ) -> Result<Plan> {
@@ -117,7 +122,7 @@ impl States {
         }
         let mut plan = Plan::new(self.signature.clone(), self.index, outputs);
         if self.cells() > 0 {
-            let mut stage = Stage::new(hardware, &self.signature, self.table, self.index, count);
+            let mut stage = Stage::new(hardware, &self.signature, self.table, self.index, elements);
             stage.read_states(side(&self.signature, BufferId::Input), self.cells());
             stage.strategy.reader = Some(Reader::Perpendicular);
             let strides = PerOperand::reading(1, [1; MAX_OUTPUTS]);

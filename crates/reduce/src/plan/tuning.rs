@@ -18,6 +18,9 @@ pub mod cpu {
     /// A monoid does so little that the pattern of its loads decides: along long rows, 16 at a
     /// time were 15% faster than 8.
     pub const LONG_ROW_TILE: usize = 16;
+    /// For an op that checks its range in each tile, 8 were up to 10% slower, and 4 were
+    /// 20% slower on data with many zeros.
+    pub const BRANCHING_ROW_TILE: usize = 6;
     /// Down columns, 4 streams beat 2 and 8, and were 10 to 25% faster than adjacent rows.
     pub const COLUMN_STREAMS: usize = 4;
     /// For a monoid, 8 streams left to the hardware's own prefetching were 15% faster still.

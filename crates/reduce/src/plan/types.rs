@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::problem::Partition;
 use super::{Hardware, MAX_OUTPUTS, Problem};
-use crate::dtype::{self, F32, F64, I64, U32, U64};
+use crate::dtype::{self, I64, U32, U64};
 use crate::error::within;
 use crate::op::{Method, Output, Signature, Types};
 use crate::{Error, Operand, Result};
@@ -43,71 +43,49 @@ pub(super) fn resolve(
         .chain(chosen)
         .try_for_each(supported)?;
 
-    let input = inputs().reduce(common).unwrap_or(F32);
     let end = problem.first_index + shape.count;
     // How far a stream will go is not known at its start.
     let open_ended = problem.partial
         && hardware.has_wide_indices()
         && index.is_none_or(|index| index.size() == 8);
     let index = if u32::try_from(end).is_ok() && !open_ended { U32 } else { U64 };
-    let output = output.or(if let [only] = given { Some(only.dtype) } else { None });
-    // Folding onto a wide output must not narrow what it holds.
     let resumes = problem.init == InitFrom::Cell;
-    let held = output.filter(|output| resumes && output.size() == 8);
-    let types = Types { input, accumulator: accumulator.or(held), output, index };
+    let mut types =
+        Types { accumulator, index, ..hardware.types_for(&inputs().collect::<SmallVec<[_; 4]>>()) };
+    types.call.outputs = std::array::from_fn(|at| output.or(given.get(at).map(|view| view.dtype)));
+    types.call.resumes = resumes;
+    types.call.count = if problem.partial { dtype::greatest(index) } else { shape.count as u64 };
     let (signature, method) = problem.op.describe(&types)?;
-    let op = signature.name;
+    let (op, input) = (signature.name, types.reading(signature.inputs).input);
 
     check_counts(problem, &signature)?;
-    let is_monoid = matches!(method, Method::Fold(table) if table.combiner.monoid().is_some());
-    if resumes && !(signature.resumable && is_monoid) {
+    if resumes && !signature.resumable {
         return Err(Error::NotResumable { op });
     }
     let empty = (0..shape.lens.len()).find(|&axis| shape.reduced[axis] && shape.lens[axis] == 0);
     let whole = problem.segments.is_none() && !problem.partial;
     if let Some(axis) = empty.filter(|_| signature.needs_elements && whole) {
-        return Err(Error::EmptyAxis { op, axis });
+        return Err(Error::EmptyAxis { op: signature.culprit(&|op| op.needs_elements).name, axis });
     }
     if let Some(dtype) =
         accumulator.filter(|&dtype| dtype != signature.accumulator || dtype.size() < 4)
     {
         return Err(Error::AccumulatorType { op, input, dtype });
     }
-    for output in &signature.outputs {
+    for (at, output) in signature.outputs.iter().enumerate() {
         if let &Output::Wrapping(dtype @ (I64 | U64)) = output
             && !hardware.types.contains(dtype)
         {
-            return Err(Error::NoWideIntegers { op, dtype });
+            return Err(Error::NoWideIntegers { op: signature.giver_of(at).name, dtype });
         }
-    }
-    if let Some(&dtype) = signature.slots.iter().find(|dtype| dtype.size() < 4) {
-        return Err(Error::AccumulatorType { op, input, dtype });
     }
 
     let dtypes = (0..signature.outputs.len())
         .map(|at| output_type(problem, &signature, at, end, index))
         .collect::<Result<SmallVec<[ElemType; 2]>>>()?;
     signature.slots.iter().chain(&dtypes).chain([&index]).copied().try_for_each(supported)?;
-    signature.accumulators().try_for_each(supported)?;
+    signature.accumulators().into_iter().try_for_each(supported)?;
     Ok((signature, method, index, dtypes))
-}
-
-/// The type that two inputs are computed in.
-fn common(a: ElemType, b: ElemType) -> ElemType {
-    match (a.is_float(), b.is_float()) {
-        (true, false) => a,
-        (false, true) => b,
-        _ if dtype::holds(a, b) => a,
-        _ if dtype::holds(b, a) => b,
-        (true, true) => {
-            if a.size().max(b.size()) == 8 {
-                F64
-            } else {
-                F32
-            }
-        }
-        (false, false) => I64,
-    }
 }
 
 fn check_counts(problem: &Problem, signature: &Signature) -> Result<()> {
@@ -133,11 +111,9 @@ fn output_type(
 ) -> Result<ElemType> {
     let operand = Operand::Output(at);
     let output = signature.outputs[at];
-    let (natural, chosen) = match output {
-        Output::Value(natural) | Output::Wrapping(natural) => (natural, problem.types.output),
-        Output::Flag => (U32, problem.types.output),
-        Output::Position | Output::Count => (index, problem.types.index),
-    };
+    let natural = output.natural(index);
+    let is_index = matches!(output, Output::Position | Output::Count);
+    let chosen = if is_index { problem.types.index } else { problem.types.output };
     let given = problem.outputs.map(|outputs| outputs[at].dtype);
     if let (Some(chosen), Some(got)) = (chosen, given)
         && chosen != got
@@ -160,11 +136,19 @@ fn output_type(
         _ => dtype::holds(accumulator, dtype),
     };
     if !fits || problem.init == InitFrom::Cell && !readable {
-        return Err(Error::OutputType { op: signature.name, operand, dtype, natural });
+        return Err(Error::OutputType { op: signature.giver_of(at).name, operand, dtype, natural });
     }
     // An empty segment's position is the length of the axis.
     let segmented = output == Output::Position && problem.segments.is_some();
     check_index(output, dtype, count + usize::from(segmented)).map(|()| dtype)
+}
+
+/// Checks that the device and `dtype` can give `output` among `end` elements.
+#[doc(hidden)]
+pub fn check_reach(output: Output, dtype: ElemType, end: usize, hardware: &Hardware) -> Result<()> {
+    within("the number of elements", end as u128, usize::MAX / 2)?;
+    super::grid::address(hardware, &Default::default(), end)?;
+    check_index(output, dtype, end)
 }
 
 /// Checks that `dtype` holds `output`, if it is an index or a count among `count` elements.

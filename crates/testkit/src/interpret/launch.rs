@@ -172,7 +172,7 @@ impl Launch<'_> {
         Some(match *source {
             Source::Constant(word) => return Some(word),
             Source::Param(at, kind) => {
-                return Some(kind.of_float(*pass.signature.all_params().get(at)?));
+                return Some(kind.of_float(pass.signature.all_params().get(at)?.0));
             }
             Source::Number(at) => *self.numbers.get(at)?,
             Source::Len(at) => {

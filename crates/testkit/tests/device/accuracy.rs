@@ -1,7 +1,6 @@
 //! The promises on accuracy, order and repeatability.
 
-use cubefold_kernels::prelude::*;
-
+use crate::prelude::*;
 use crate::{assert_close, client, floats, has, noise, values};
 
 const LAYOUTS: [(&[usize], &[isize]); 6] = [

@@ -1,8 +1,8 @@
 //! The public calls: their options, and what they refuse.
 
-use cubefold_kernels::prelude::*;
 use cubefold_kernels::{Operand, Strategy};
 
+use crate::prelude::*;
 use crate::{client, floats, has, values};
 
 fn at_byte(tensor: &TensorHandle, byte: u64, shape: &[usize], strides: &[usize]) -> TensorHandle {
@@ -109,6 +109,35 @@ fn a_refused_call_writes_nothing() {
     refused!(upload(client(), &[1.0f32; 5], [2, 3]), Error::DataLength { .. });
     refused!(download::<u32>(client(), &x), Error::TypeMismatch { .. });
     assert_eq!(values(&out), [7.0; 2]);
+}
+
+#[test]
+fn errors_name_the_op_that_was_called_and_count_from_the_start_of_the_buffer() {
+    let (x, none) = (floats(&[0.0; 24], &[24]), floats(&[], &[0]));
+    let text = |outcome: Result<(), Error>| outcome.unwrap_err().to_string();
+    assert_eq!(text(reduce(Dot).run(client(), &x).map(drop)), "`dot` takes 2 inputs, but got 1");
+    for (outcome, op) in [
+        (reduce(MinMax).run(client(), &none).map(drop), "`min_max`"),
+        (reduce((Sum, ArgMax)).run(client(), &none).map(drop), "`argmax`"),
+        (reduce((Max, Dot)).run(client(), &x).map(drop), "`tuple`"),
+        (reduce((Any, Mean)).output_type(dtype::I32).run(client(), &x).map(drop), "`mean`"),
+        (reduce(MeanSquaredError).run(client(), &x).map(drop), "`mean_squared_error`"),
+        (reduce(WeightedMean).run(client(), &x).map(drop), "`weighted_mean`"),
+    ] {
+        let text = text(outcome);
+        assert!(text.contains(op), "{text}");
+    }
+    let past = reduce(Sum).run(client(), &at_byte(&x, 72, &[8], &[1])).map(drop);
+    assert_eq!(text(past), "input 0 reaches 26 elements into a buffer of 24");
+}
+
+#[test]
+fn a_huge_broadcast_view_is_not_copied_out() {
+    let huge = at_byte(&floats(&[1.0], &[1]), 0, &[1 << 20, 1 << 20], &[0, 0]);
+    assert!(matches!(download::<f32>(client(), &huge), Err(Error::TooLarge { .. })));
+    let one = ndarray::arr1(&[1.0f32]);
+    let huge = upload_array(client(), one.broadcast([1 << 20, 1 << 20]).unwrap());
+    assert!(matches!(huge, Err(Error::TooLarge { .. })));
 }
 
 #[test]

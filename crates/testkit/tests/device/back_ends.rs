@@ -1,9 +1,9 @@
 //! What differs between back ends: half floats, 64-bit plane operations and Vulkan's limits.
 
-use cubefold_kernels::prelude::*;
 use cubefold_kernels::{Sharing, Strategy};
 use half::f16;
 
+use crate::prelude::*;
 use crate::{LANE, client, has, skip};
 
 fn every_f16() -> (Vec<f16>, TensorHandle) {

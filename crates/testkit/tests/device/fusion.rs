@@ -1,7 +1,6 @@
 //! Tuples of ops, and maps on read and on write.
 
-use cubefold_kernels::prelude::*;
-
+use crate::prelude::*;
 use crate::{assert_close, client, floats, has, noise, values};
 
 fn mean(values: impl Iterator<Item = f64>) -> f64 {

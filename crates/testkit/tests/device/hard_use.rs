@@ -1,12 +1,12 @@
-//! Bad requests by the thousand, a device that fails, and threads.
+//! Bad requests by the thousand.
 
-use cubefold_kernels::op::prelude::*;
-use cubefold_kernels::prelude::*;
+use cubecl::ir::ElemType;
+use cubefold_kernels::Operand::{Input, Output};
 use cubefold_testkit::case::hash;
 use cubefold_testkit::ops::{self, Args, Request, Target};
-use cubefold_testkit::trial::Trial;
 
-use crate::{LANE, check, client, floats, values};
+use crate::prelude::*;
+use crate::{LANE, floats, values};
 
 const WILD: [usize; 10] =
     [0, 1, 2, 7, 1 << 20, 1 << 31, (1 << 32) + 1, 1 << 40, usize::MAX / 2 + 1, usize::MAX];
@@ -30,7 +30,8 @@ fn dice() -> impl FnMut(usize) -> usize {
 #[test]
 fn bad_requests_are_refused_and_write_nothing() {
     let (input, marked) = (floats(&[1.0; 24], &[4, 6]), floats(&[7.0; 64], &[64]));
-    let lacking = dtype::ALL.into_iter().find(|&dtype| !LANE.hardware.types.contains(dtype));
+    let lacking =
+        dtype::ALL.into_iter().find(|&it| it.size() <= 4 && !LANE.hardware.types.contains(it));
     let mut roll = dice();
     for number in 0..100_000 {
         // A good request, which then gets one fault.
@@ -45,41 +46,92 @@ fn bad_requests_are_refused_and_write_nothing() {
         let (mut x, mut outputs): (_, Vec<_>) =
             (input.clone(), (0..).zip(&planned).map(place).collect());
         let (large, out) = (WILD[4 + roll(6)], roll(outputs.len()));
-        let fault = roll(16);
-        match fault {
-            0 => request.axes = Some(vec![[2, -3, isize::MAX, isize::MIN][roll(4)]]),
-            1 => request.axes = Some(vec![1, -1]),
-            2 => x.metadata.strides[roll(2)] = large,
-            3 => x.metadata.shape[roll(2)] = large,
-            4 => x.handle.offset_start = Some([1, 2, 4, large as u64][roll(4)]),
-            5 => x.metadata.strides = vec![1; [0, 1, 3, 40][roll(4)]].into(),
-            6 => {
-                (x.metadata.shape, x.metadata.strides) =
-                    ([large, large, 1 << 20].into(), [0, 0, 0].into())
-            }
-            7 => x.dtype = lacking.unwrap_or(ElemType::Bool),
-            8 => outputs[out].metadata.shape[roll(2)] = [0, 3, large][roll(3)],
-            9 => outputs[out].metadata.strides[0] = [0, large][roll(2)],
-            10 => outputs[out].handle = input.handle.clone().offset_start(4 * roll(16) as u64),
-            11 => outputs[out].handle.offset_start = Some([254, 252, large as u64][roll(3)]),
-            12 => outputs[out].dtype = lacking.unwrap_or(ElemType::Bool),
-            13 => {
-                request.offsets = Some(
-                    [vec![], vec![3, 2], vec![-1, 2], vec![0, 7], vec![0, i64::MAX]][roll(5)]
-                        .clone(),
-                )
-            }
-            14 => request.strategy.split = Some(0),
-            _ => {
-                let k = [-1, 7, i64::MAX][roll(3)];
-                request =
-                    Request::new(["top_k", "kth"][roll(2)], Args { k: Some(k), ..Args::default() })
-                        .unwrap();
-                (request.axes, outputs) = (Some(vec![1]), vec![marked.clone(), marked.clone()]);
-            }
+        macro_rules! kind {
+            ($error:pat) => {
+                |error: &Error| matches!(error, $error)
+            };
         }
+        let fault = roll(18);
+        let expected: fn(&Error) -> bool = match fault {
+            0 => {
+                request.axes = Some(vec![[2, -3, isize::MAX, isize::MIN][roll(4)]]);
+                kind!(Error::AxisOutOfRange { .. })
+            }
+            1 => {
+                request.axes = Some(vec![1, -1]);
+                kind!(Error::DuplicateAxis { axis: 1 })
+            }
+            2 => {
+                x.metadata.strides[roll(2)] = large;
+                kind!(Error::OutOfBounds { operand: Input(0), .. })
+            }
+            3 => {
+                x.metadata.shape[1] = large;
+                kind!(Error::OutOfBounds { operand: Input(0), .. })
+            }
+            4 => {
+                x.handle.offset_start = Some([4, large as u64 & !3][roll(2)]);
+                kind!(Error::OutOfBounds { operand: Input(0), .. })
+            }
+            5 => {
+                (x.metadata.shape[1], x.handle.offset_start) = (3, Some(1 + roll(3) as u64));
+                kind!(Error::Misaligned { operand: Input(0), .. })
+            }
+            6 => {
+                x.metadata.strides = vec![1; [0, 1, 3, 40][roll(4)]].into();
+                kind!(Error::StrideCount { operand: Input(0), .. })
+            }
+            7 => {
+                (x.metadata.shape[1], x.metadata.strides[1]) = (WILD[7 + roll(3)], 0);
+                kind!(Error::TooLarge { .. })
+            }
+            8 => {
+                x.dtype = ElemType::Bool;
+                kind!(Error::UnsupportedType { .. })
+            }
+            9 => {
+                outputs[out].metadata.shape[0] = [0, 1, 3][roll(3)];
+                kind!(Error::OutputShape { .. })
+            }
+            10 => {
+                outputs[out].metadata.strides[0] = 0;
+                kind!(Error::SelfOverlap { .. })
+            }
+            11 => {
+                outputs[out].metadata.strides[0] = large;
+                kind!(Error::OutOfBounds { operand: Output(_), .. })
+            }
+            12 => {
+                outputs[out].handle = input.handle.clone().offset_start(4 * roll(16) as u64);
+                kind!(Error::Overlap { other: Input(0), .. })
+            }
+            13 => {
+                outputs[out].handle.offset_start = Some([252, large as u64 & !3][roll(2)]);
+                kind!(Error::OutOfBounds { operand: Output(_), .. })
+            }
+            14 => {
+                outputs[out].dtype = lacking.unwrap_or(ElemType::Bool);
+                kind!(Error::UnsupportedType { .. })
+            }
+            15 if ops::FOLDS.contains(&&*request.name) => {
+                request.offsets = Some([[3, 2], [-1, 2], [0, 7], [0, i64::MAX]][roll(4)].into());
+                kind!(Error::BadOffset { .. })
+            }
+            16 if request.name == "kth" || request.name == "top_k" => {
+                let args = Args { k: Some([-1, 7, i64::MAX][roll(3)]), ..Args::default() };
+                request = Request::new(&request.name, args).unwrap();
+                request.axes = Some(vec![1]);
+                kind!(Error::KOutOfRange { .. })
+            }
+            _ => {
+                request.strategy.split = Some(0);
+                kind!(Error::Strategy { .. })
+            }
+        };
         let outcome = request.run(&LANE, &x, Target::Into(&outputs));
-        assert!(outcome.is_err(), "request {number}, `{}` with fault {fault}, ran", request.name);
+        let name = &request.name;
+        let refused = outcome.as_ref().is_err_and(expected);
+        assert!(refused, "request {number}, `{name}` with fault {fault}, gave {outcome:?}");
     }
     assert_eq!((values(&marked), values(&input)), (vec![7.0; 64], vec![1.0; 24]));
 }
@@ -110,75 +162,4 @@ fn planning_wild_views_never_panics() {
         }
     }
     assert!(planned > 5000, "only {planned} views were planned");
-}
-
-/// Its code gives two outputs, and its signature one.
-struct Miscounted;
-
-impl Op for Miscounted {
-    type Outputs = One;
-
-    fn signature(&self, types: &Types) -> Result<Signature> {
-        Ok(Signature::float("miscounted", types))
-    }
-}
-
-#[cube]
-impl Fold for Miscounted {
-    fn identity() -> State {
-        State::of(number(0.0))
-    }
-
-    fn lift(item: &Item) -> State {
-        State::of(item.value())
-    }
-
-    fn combine(a: &State, b: &State) -> State {
-        State::of(a.value(0usize) + b.value(0usize))
-    }
-
-    fn finish(state: &State, _count: Indices) -> State {
-        state.and(number(0.0))
-    }
-}
-
-#[test]
-fn a_kernel_that_cannot_compile_is_an_error_and_the_client_goes_on() {
-    let (x, stale) = (floats(&[1.0, 2.0], &[2]), floats(&[7.0], &[1]));
-    let fresh =
-        reduce(Miscounted).run(client(), &x).and_then(|output| download::<f32>(client(), &output));
-    assert!(matches!(fresh, Err(Error::Device { .. })), "{fresh:?}");
-    let given = reduce(Miscounted)
-        .run_into(client(), &x, &stale)
-        .and_then(|()| download::<f32>(client(), &stale));
-    assert!(matches!(given, Err(Error::Device { .. })), "{given:?}");
-    assert_eq!(values(&reduce(Sum).run(client(), &x).unwrap()), [3.0]);
-}
-
-#[test]
-fn a_failed_allocation_is_an_error_and_the_client_goes_on() {
-    let lost = TensorHandle::new_contiguous([4], client().empty(1 << 46), dtype::F32);
-    let total =
-        reduce(Sum).run(client(), &lost).and_then(|output| download::<f32>(client(), &output));
-    assert!(matches!(total, Err(Error::Device { .. } | Error::TooLarge { .. })), "{total:?}");
-    assert_eq!(values(&reduce(Sum).run(client(), &floats(&[1.0, 2.0], &[2])).unwrap()), [3.0]);
-}
-
-#[test]
-fn eight_threads_share_a_client() {
-    std::thread::scope(|scope| {
-        for thread in 0..8 {
-            scope.spawn(move || {
-                for round in 0..30 {
-                    let (op, k) = [("sum", None), ("argmax", None), ("top_k", Some(20))][round % 3];
-                    let (args, seed) = (Args { k, ..Args::default() }, 30 * thread + round as u32);
-                    check(&Trial {
-                        args,
-                        seed,
-                        ..Trial::dense(op, dtype::F32, &[3, 20_000], &[1])
-                    });
-                }
-            });
-        }
-    });
 }

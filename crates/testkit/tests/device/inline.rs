@@ -1,10 +1,10 @@
 //! The engine inside a kernel: each element is read once, and each cell is written once.
 
 use cubecl::prelude::*;
-use cubefold_kernels::prelude::*;
 use cubefold_reduce::engine::{Inline, Sink, SinkExpand, Source, SourceExpand, reduce_row_into};
 use cubefold_tile::{Bounds, MaskedView, State, team_of};
 
+use crate::prelude::*;
 use crate::{LANE, client, floats, noise, values};
 
 #[derive(CubeType)]

@@ -1,9 +1,9 @@
 //! A row's bits, in batches of every size.
 
-use cubefold_kernels::prelude::*;
 use cubefold_testkit::ops::{Args, Request, Target};
 
-use crate::{LANE, floats, noise, values};
+use crate::prelude::*;
+use crate::{LANE, client, floats, noise, values};
 
 /// Rows of `len` that cycle through seven patterns, in batches of each of `sizes`.
 fn check(op: &str, len: usize, transposed: bool, sizes: &[usize]) {
@@ -42,6 +42,22 @@ fn a_row_has_the_same_bits_in_batches_of_1_to_1000() {
         check(op, len, false, &sizes);
     }
     check("sum", 77, true, &sizes);
+}
+
+#[test]
+fn so_has_a_row_of_two_inputs_whose_layouts_differ() {
+    let signed = |len, seed| noise(len, seed).into_iter().map(|x| x - 1.4).collect::<Vec<_>>();
+    let shared =
+        TensorHandle::new(floats(&signed(256, 1), &[256]).handle, [16, 16], [1, 16], dtype::F32);
+    let data = signed(100 * 256, 2);
+    for shared_first in [true, false] {
+        let dots = |rows: &[f32]| {
+            let batch = floats(rows, &[rows.len() / 256, 16, 16]);
+            let inputs = if shared_first { [&shared, &batch] } else { [&batch, &shared] };
+            values(&reduce(Dot).axes([1, 2]).batch_invariant().run(client(), inputs).unwrap())
+        };
+        assert_eq!(data.chunks(256).flat_map(dots).collect::<Vec<_>>(), dots(&data));
+    }
 }
 
 #[test]

@@ -4,22 +4,50 @@
 mod accuracy;
 mod api;
 mod back_ends;
+mod composition;
+mod failures;
 mod fusion;
 mod hard_use;
 mod inline;
 mod invariance;
+mod maps;
+mod mistakes;
 mod optional;
 mod partial;
 mod plans;
+mod range;
 mod segments;
 mod selection;
+mod threads;
 mod tile;
 mod user_ops;
 
 use std::sync::LazyLock;
 
-use cubefold_kernels::prelude::*;
 use cubefold_testkit::lane::Lane;
+use prelude::*;
+
+/// The library's prelude, with a `reduce` that plans for this lane.
+mod prelude {
+    use cubefold_kernels::Reduction;
+    use cubefold_kernels::op::Reducer;
+    pub use cubefold_kernels::prelude::*;
+
+    pub fn reduce<F: Reducer>(op: F) -> Reduction<F> {
+        crate::LANE.adapt(cubefold_kernels::reduce(op))
+    }
+}
+
+#[test]
+fn no_test_goes_round_the_lanes_plans() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/device");
+    let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    for file in files.filter(|file| !file.ends_with("main.rs")) {
+        let text = std::fs::read_to_string(&file).unwrap();
+        let direct = ["cubefold_kernels::prelude", "cubefold_kernels::reduce"];
+        assert!(!direct.iter().any(|it| text.contains(it)), "{file:?} must use `crate::prelude`");
+    }
+}
 
 static LANE: LazyLock<Lane> = LazyLock::new(Lane::from_env);
 
@@ -33,6 +61,17 @@ fn floats(data: &[f32], shape: &[usize]) -> TensorHandle {
 
 fn values(tensor: &TensorHandle) -> Vec<f32> {
     download(client(), tensor).unwrap()
+}
+
+/// The elements of a tensor of any type.
+fn numbers(tensor: &TensorHandle) -> Vec<f64> {
+    let host = cubefold_testkit::tensor::HostTensor::download(client(), tensor).unwrap();
+    host.elements().map(|element| element.float()).collect()
+}
+
+/// A tensor of one axis.
+fn list<T: cubecl::prelude::Scalar + cubecl::prelude::CubeElement>(data: &[T]) -> TensorHandle {
+    upload(client(), data, [data.len()]).unwrap()
 }
 
 #[track_caller]

@@ -1,21 +1,80 @@
 //! What the `autotune` and `ndarray` features add.
 
-use cubefold_kernels::prelude::*;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 
+use cubefold_kernels::Strategy;
+use cubefold_kernels::op::prelude::*;
+
+use crate::prelude::*;
 use crate::{assert_close, client, floats, noise, values};
 
 #[test]
 fn a_tuned_reduction_is_right_and_its_choice_is_kept() {
     let data = noise(3 * 5000, 1);
     let x = floats(&data, &[3, 5000]);
-    let tuned = || reduce(Sum).axis(1).autotune(client(), &x).unwrap();
+    // Tuning must replace this strategy, which cannot run.
+    let unfit = Strategy { width: Some(3), ..Strategy::default() };
+    let tuned = || reduce(Sum).axis(1).strategy(unfit).autotune(client(), &x).unwrap();
     let sums: Vec<f64> =
         data.chunks(5000).map(|row| row.iter().copied().map(f64::from).sum()).collect();
     assert_close(&values(&tuned().run(client(), &x).unwrap()), &sums, 2e-6);
     let plan = || tuned().plan(client(), &x).unwrap().to_string();
     assert_eq!(plan(), plan());
-    assert!(reduce(Sum).axis(2).autotune(client(), &x).is_err());
-    assert!(reduce(Sum).batch_invariant().autotune(client(), &x).is_err());
+    let outcome = reduce(Sum).axis(2).autotune(client(), &x);
+    assert!(matches!(outcome, Err(Error::AxisOutOfRange { .. })));
+    let outcome = reduce(Sum).batch_invariant().autotune(client(), &x);
+    assert!(matches!(outcome, Err(Error::Unsupported { .. })));
+}
+
+/// The numbers of items in the tiles that [`Spy`] was compiled for.
+static TILES: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
+
+/// A sum that notes its tiles. No other test uses it, so no kernel of it is compiled yet.
+#[derive(Clone, Debug)]
+struct Spy;
+
+impl Op for Spy {
+    type Outputs = One;
+
+    fn signature(&self, types: &Types) -> Result<Signature> {
+        Ok(Signature::float("spy", types))
+    }
+}
+
+#[cube]
+impl Fold for Spy {
+    fn identity() -> State {
+        State::of(number(0.0))
+    }
+
+    fn lift(item: &Item) -> State {
+        State::of(item.value())
+    }
+
+    fn combine(a: &State, b: &State) -> State {
+        State::of(a.value(0usize) + b.value(0usize))
+    }
+
+    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
+        let len = tile.len().comptime();
+        comptime!(TILES.lock().unwrap().extend([len]));
+        let mut total = state.value(0usize);
+        #[unroll]
+        for at in 0..len {
+            total += tile.index(at).value();
+        }
+        State::of(total)
+    }
+}
+
+#[test]
+fn tuning_tries_other_plans_than_the_default() {
+    let x = floats(&noise(3 * 5000, 1), &[3, 5000]);
+    values(&reduce(Spy).axis(1).run(client(), &x).unwrap());
+    assert!(!TILES.lock().unwrap().contains(&2), "the default plan has tiles of 2");
+    drop(reduce(Spy).axis(1).autotune(client(), &x).unwrap());
+    assert!(TILES.lock().unwrap().contains(&2), "no plan with tiles of 2 was tried");
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Segments, where random calls seldom go.
 
 use cubefold_kernels::dtype::{F32, I64};
-use cubefold_kernels::prelude::*;
 use cubefold_testkit::case::hash;
 use cubefold_testkit::trial::Trial;
 
+use crate::prelude::*;
 use crate::{assert_close, check, client, floats, has, noise, values};
 
 #[test]

@@ -1,12 +1,12 @@
 //! Top-k, the k-th value and the median, where random calls seldom go.
 
 use cubefold_kernels::dtype::F32;
-use cubefold_kernels::prelude::*;
 use cubefold_kernels::{Family, Strategy};
 use cubefold_testkit::ops::Args;
 use cubefold_testkit::trial::{Data, Trial};
 use cubefold_testkit::trials::ROWS;
 
+use crate::prelude::*;
 use crate::{LANE, check, client, floats, noise, skip, values};
 
 fn trial(op: &'static str, shape: [usize; 2], k: usize, data: Data) -> Trial {

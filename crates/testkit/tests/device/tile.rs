@@ -1,9 +1,9 @@
 //! The tile primitives that the engine's own paths leave unchecked.
 
 use cubecl::prelude::*;
-use cubefold_kernels::prelude::*;
 use cubefold_tile::{Monoid, int, monoid};
 
+use crate::prelude::*;
 use crate::{client, floats, values};
 
 fn argument(tensor: &TensorHandle) -> BufferArg {

@@ -3,9 +3,8 @@
 use cubefold_kernels::adapt::Law;
 use cubefold_kernels::check_laws;
 use cubefold_kernels::op::prelude::*;
-use cubefold_kernels::prelude::*;
-use cubefold_testkit::tensor::HostTensor;
 
+use crate::prelude::*;
 use crate::{client, floats, noise, values};
 
 const SOUND: u8 = 0;
@@ -13,7 +12,6 @@ const WRONG_IDENTITY: u8 = 1;
 const AVERAGING: u8 = 2;
 const KEEPS_FIRST: u8 = 3;
 const WRONG_ABSORB: u8 = 4;
-const WRONG_SLOTS: u8 = 5;
 
 /// The largest element and the sum, as `largest * sum`, with a fault built in.
 struct Sample<const FAULT: u8>;
@@ -60,11 +58,7 @@ impl<const FAULT: u8> Fold for Sample<FAULT> {
     }
 
     fn finish(state: &State, _count: Indices) -> State {
-        if comptime!(FAULT == WRONG_SLOTS) {
-            state.clone()
-        } else {
-            State::of(state.value(0usize) * state.value(1usize))
-        }
+        State::of(state.value(0usize) * state.value(1usize))
     }
 }
 
@@ -105,19 +99,13 @@ fn each_broken_law_is_named() {
 
 #[test]
 fn the_built_in_ops_obey_the_laws() {
-    let ops = (MinWithIndex, VarMean::sample(), L2Norm, LogSumExp, Mean.skip_nan());
-    assert_eq!(check_laws(client(), &ops, &samples()), Ok(()));
-}
-
-#[test]
-fn a_kernel_that_does_not_compile_is_an_error_and_the_client_goes_on() {
-    let output = reduce(Sample::<WRONG_SLOTS>).run(client(), &samples()).unwrap();
-    let error = download::<f32>(client(), &output).unwrap_err();
-    assert!(
-        error.to_string().contains("names 1 slots or outputs, but its code gives 2"),
-        "{error}"
+    let ops = (
+        MinWithIndex,
+        VarMean::sample(),
+        L2Norm,
+        LogSumExp,
+        Mean.skip_nan(),
+        (Prod, Std::sample().skip_nan()),
     );
-    // The tests' own way of reading must see it too.
-    assert!(HostTensor::download(client(), &output).is_err());
-    assert_eq!(values(&reduce(Max).run(client(), &samples()).unwrap()), [100.0]);
+    assert_eq!(check_laws(client(), &ops, &samples()), Ok(()));
 }

@@ -1,3 +1,5 @@
+use crate::adapt::maps::Product;
+use crate::adapt::{MapInput, Named};
 use crate::op::prelude::*;
 
 /// The sum: 0 for no elements. Integers give 64 bits and wrap there.
@@ -21,23 +23,6 @@ impl MonoidFold for Sum {
     }
 }
 
-/// The product: 1 for no elements. Integers give 64 bits and wrap there.
-#[derive(Clone, Copy, Debug)]
-pub struct Prod;
-
-impl Op for Prod {
-    type Outputs = One;
-
-    fn signature(&self, types: &Types) -> Result<Signature> {
-        Ok(Signature::total("prod", types))
-    }
-}
-
-#[cube]
-impl MonoidFold for Prod {
-    const MONOID: Monoid = Monoid::Product;
-
-    fn map(item: &Item) -> Lanes {
-        item.value()
-    }
-}
+/// `sum(x * y)`, of inputs `[x, y]`: 0 for no elements. Integers give 64 bits and wrap there.
+#[expect(non_upper_case_globals, reason = "it is used as a unit struct is")]
+pub const Dot: Named<MapInput<Sum, Product>> = Named("dot", MapInput(Sum, Product));

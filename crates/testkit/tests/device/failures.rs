@@ -1,0 +1,116 @@
+//! A failure of the device reaches every result that depends on it, and the client goes on.
+
+use cubefold_kernels::Strategy;
+use cubefold_kernels::op::prelude::*;
+use cubefold_testkit::tensor::HostTensor;
+
+use crate::prelude::*;
+use crate::{client, floats, list, values};
+
+/// A sum whose kernels fail to compile where they finish or read tiles of 5, as `FINISH` says.
+/// The check of an op before its first call tries neither.
+struct Brittle<const FINISH: bool>;
+
+/// Set while the first kernel that finishes is still to fail.
+static ARMED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+
+#[cube]
+fn fail() {
+    intrinsic!(|scope| scope.push_error("this kernel is broken on purpose"))
+}
+
+impl<const FINISH: bool> Op for Brittle<FINISH> {
+    type Outputs = One;
+
+    fn signature(&self, types: &Types) -> Result<Signature> {
+        Ok(Signature::float("brittle", types))
+    }
+}
+
+#[cube]
+impl<const FINISH: bool> Fold for Brittle<FINISH> {
+    fn identity() -> State {
+        State::of(number(0.0))
+    }
+
+    fn lift(item: &Item) -> State {
+        State::of(item.value())
+    }
+
+    fn combine(a: &State, b: &State) -> State {
+        State::of(a.value(0usize) + b.value(0usize))
+    }
+
+    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
+        let len = tile.len().comptime();
+        if comptime!(!FINISH && len == 5) {
+            fail();
+        }
+        let mut total = state.value(0usize);
+        #[unroll]
+        for at in 0..len {
+            total += tile.index(at).value();
+        }
+        State::of(total)
+    }
+
+    fn finish(state: &State, _count: Indices) -> State {
+        if comptime!(FINISH && ARMED.swap(false, std::sync::atomic::Ordering::Relaxed)) {
+            fail();
+        }
+        state.clone()
+    }
+}
+
+fn broken() -> cubefold_kernels::Reduction<Brittle<false>> {
+    reduce(Brittle).strategy(Strategy { tile: Some(5), ..Strategy::default() })
+}
+
+#[track_caller]
+fn assert_failed(tensor: &TensorHandle) {
+    let read = download::<f32>(client(), tensor);
+    let failed = matches!(&read, Err(Error::Device { reason }) if reason.contains("on purpose"));
+    assert!(failed, "{read:?}");
+    // The tests' own way of reading must see it too.
+    assert!(HostTensor::download(client(), tensor).is_err());
+}
+
+#[test]
+fn a_kernel_that_cannot_compile_is_an_error_and_the_client_goes_on() {
+    let (x, stale) = (list(&[1.0f32, 2.0]), list(&[7.0f32]));
+    assert_failed(&broken().run(client(), &x).unwrap());
+    broken().run_into(client(), &x, &stale).unwrap();
+    assert_failed(&stale);
+    // Writing all of it again repairs it.
+    reduce(Sum).run_into(client(), &x, &stale).unwrap();
+    assert_eq!(values(&stale), [3.0]);
+}
+
+#[test]
+fn a_later_pass_does_not_hide_the_failure_of_the_first() {
+    let len = 1 << 20;
+    let x = floats(&vec![1.0; len], &[len]);
+    let segments = Segments::from_host(client(), &[0, 3, len]).unwrap();
+    let sums = reduce(Brittle::<true>).segments(&segments);
+    assert!(sums.plan(client(), &x).unwrap().passes.len() >= 3);
+    ARMED.store(true, std::sync::atomic::Ordering::Relaxed);
+    assert_failed(&sums.run(client(), &x).unwrap());
+}
+
+#[test]
+fn writing_a_part_of_a_buffer_does_not_hide_the_failure_of_the_rest() {
+    let (x, whole) = (floats(&[1.0; 8], &[4, 2]), floats(&[7.0; 4], &[4, 1]));
+    broken().axis(1).run_into(client(), &x, &whole).unwrap();
+    let every_other = TensorHandle::new(whole.handle.clone(), [2], [2], dtype::F32);
+    reduce(Sum).axis(0).drop_axes().run_into(client(), &x, &every_other).unwrap();
+    assert_failed(&whole);
+}
+
+#[test]
+fn a_failed_allocation_is_an_error_and_the_client_goes_on() {
+    let lost = TensorHandle::new_contiguous([4], client().empty(1 << 46), dtype::F32);
+    let total =
+        reduce(Sum).run(client(), &lost).and_then(|output| download::<f32>(client(), &output));
+    assert!(matches!(total, Err(Error::Device { .. } | Error::TooLarge { .. })), "{total:?}");
+    assert_eq!(values(&reduce(Sum).run(client(), &list(&[1.0f32, 2.0])).unwrap()), [3.0]);
+}
