@@ -19,46 +19,30 @@
 
 #![warn(missing_docs)]
 
-#[cfg(feature = "ndarray")]
-mod array;
-#[cfg(feature = "autotune")]
-mod autotune;
-#[cfg(feature = "cpu")]
-mod cpu_access;
-mod hardware;
-mod host;
-mod kernel;
-mod launch;
-mod laws;
-mod ordering;
-mod partial;
-mod pools;
-mod reduction;
-mod segments;
-mod shortlist;
-mod state_tree;
-mod stream;
-mod tensor;
-mod transfer;
+mod api;
+mod backend;
+mod exec;
+mod interop;
 
-#[cfg(feature = "ndarray")]
-pub use array::{download_array, upload_array};
+pub use api::host::{download, upload};
+pub use api::laws::check_laws;
+pub use api::operands::Inputs;
+pub use api::partial::Partial;
+pub use api::reduction::{Reduction, reduce};
+pub use api::segments::Segments;
+pub use api::stream::Stream;
+pub use backend::hardware::hardware;
+#[doc(hidden)]
+pub use backend::hardware::has_explicit_shared_layout;
 pub use cubecl;
 pub use cubefold_reduce::engine::Reader;
 pub use cubefold_reduce::plan::{Family, Hardware, Merge, Plan, Processor, Sharing, Strategy};
 pub use cubefold_reduce::{Error, Operand, Result, adapt, dtype, op, ops};
 pub use cubefold_tile::{Bounds, DrainPlan, Planes};
-pub use hardware::hardware;
 #[doc(hidden)]
-pub use hardware::has_explicit_shared_layout;
-pub use host::{download, upload};
-#[doc(hidden)]
-pub use kernel::PassKernel;
-pub use laws::check_laws;
-pub use partial::Partial;
-pub use reduction::{Inputs, Reduction, reduce};
-pub use segments::Segments;
-pub use stream::Stream;
+pub use exec::kernel::PassKernel;
+#[cfg(feature = "ndarray")]
+pub use interop::array::{download_array, upload_array};
 
 /// What a caller needs: [`reduce`], the ops, tensors and devices.
 pub mod prelude {

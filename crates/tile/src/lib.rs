@@ -13,35 +13,12 @@
 //!
 //! [`AccumulateView`] puts the last three layers behind two calls, `seed` and `commit`.
 
-mod accumulate;
-mod bank;
-mod cells;
-mod combiner;
-mod drain;
-mod drain_plan;
-pub mod int;
-pub mod lanes;
-mod masked;
-pub mod monoid;
-pub mod order;
-mod plane;
-mod scan;
-mod share;
-mod state;
-mod target;
-pub mod wrapping;
-mod write;
+mod memory;
+mod team;
+mod unit;
 
-pub use accumulate::*;
-pub use bank::*;
-pub use cells::*;
-pub use combiner::*;
-pub use drain::*;
-pub use drain_plan::*;
-pub use masked::*;
-pub use monoid::Monoid;
-pub use scan::*;
-pub use share::*;
-pub use state::*;
-pub use target::*;
-pub use write::*;
+pub use memory::{accumulate::*, masked::*, slice_cells::*};
+pub use team::{cells::*, drain::*, drain_plan::*, scan::*, share::*, write::*};
+pub use unit::monoid::Monoid;
+pub use unit::{bank::*, combiner::*, state::*, target::*};
+pub use unit::{int, lanes, monoid, order, wrapping};

@@ -1,0 +1,51 @@
+//! Reducing data that arrives in batches.
+
+use cubecl::client::Client;
+use cubecl::std::tensor::TensorHandle;
+use cubefold_reduce::op::{Arity, Reducer};
+use cubefold_reduce::{Error, Result};
+
+use crate::api::call::{Call, Options};
+use crate::api::operands::Inputs;
+use crate::api::partial::Partial;
+
+/// A reduction of batches that follow each other along its first reduced axis; see
+/// [`Reduction::stream`](crate::Reduction::stream).
+///
+/// Batches merge as a balanced tree, which keeps a sum accurate. So it holds one state for each
+/// doubling of their number, and none of the batches.
+#[derive(Debug)]
+pub struct Stream<F: Reducer> {
+    op: F,
+    options: Options,
+    /// The state of the batches so far, once there is one.
+    state: Option<Partial<F::Results>>,
+}
+
+impl<F: Reducer> Stream<F> {
+    pub(crate) fn new(op: F, options: Options) -> Self {
+        Self { op, options, state: None }
+    }
+
+    /// Adds a batch. One that is refused leaves the stream as it was.
+    pub fn push(&mut self, client: &Client, batch: impl Inputs) -> Result<()> {
+        let later = Partial::of(Call::new(client, &self.op, &self.options, batch.tensors()))?;
+        let end = later.elements().end;
+        match &mut self.state {
+            Some(state) => state.absorb(client, later)?,
+            None => self.state = Some(later),
+        }
+        self.options.first_index = end;
+        Ok(())
+    }
+
+    /// The state of all the batches, to merge with those of other streams.
+    pub fn into_partial(self, client: &Client) -> Result<Partial<F::Results>> {
+        self.state.ok_or(Error::EmptyStream)?.collapsed(client)
+    }
+
+    /// The results for all the batches.
+    pub fn finish(self, client: &Client) -> Result<<F::Results as Arity>::Of<TensorHandle>> {
+        self.into_partial(client)?.finish(client)
+    }
+}

@@ -1,0 +1,7 @@
+//! What CubeCL and its back ends lack, or get wrong.
+
+#[cfg(feature = "cpu")]
+pub(crate) mod cpu_access;
+pub(crate) mod hardware;
+pub(crate) mod ordering;
+pub(crate) mod pools;

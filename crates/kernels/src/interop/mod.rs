@@ -1,0 +1,4 @@
+//! The arrays of other libraries.
+
+#[cfg(feature = "ndarray")]
+pub(crate) mod array;
