@@ -7,17 +7,12 @@
 //! - [`plan`] turns a problem and a description of a device into passes.
 //! - [`engine`] is the `#[cube]` code that carries out a pass of a fold.
 
-pub mod adapt;
-pub mod dtype;
 pub mod engine;
-mod error;
-mod math;
-pub mod op;
-pub mod ops;
 pub mod plan;
 #[doc(hidden)]
 pub mod program;
 #[doc(hidden)]
 pub mod select;
 
-pub use error::{Error, Operand, Result};
+use cubefold_ops::error;
+pub use cubefold_ops::{Error, Operand, Result, adapt, builtin as ops, contract as op, dtype};

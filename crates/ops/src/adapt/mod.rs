@@ -1,0 +1,17 @@
+//! Ops made of other ops: tuples, [`SkipNan`], and maps on read and on write.
+//!
+//! A tuple of two to six ops is an op. It reads the input once and returns a tuple of results.
+
+mod laws;
+mod map;
+pub mod maps;
+mod named;
+mod skip_nan;
+mod tuple;
+
+#[doc(hidden)]
+pub use laws::LawGap;
+pub use named::Named;
+
+pub use crate::contract::{Map, MapInput, MapOutput, SkipNan};
+pub use crate::law::Law;

@@ -1,0 +1,92 @@
+#![expect(non_upper_case_globals, reason = "the constants are used as unit structs are")]
+
+use crate::contract::prelude::*;
+
+/// The position of the first largest or smallest element, and with `VALUE` the element too.
+///
+/// The first NaN wins, `-0` equals `0`, and no elements is an error.
+#[derive(Clone, Copy, Debug)]
+pub struct Position<const LARGEST: bool, const VALUE: bool>;
+
+/// The position of the largest element; see [`Position`].
+pub const ArgMax: Position<true, false> = Position;
+/// The position of the smallest element; see [`Position`].
+pub const ArgMin: Position<false, false> = Position;
+/// The largest element and its position, in one pass; see [`Position`].
+pub const MaxWithIndex: Position<true, true> = Position;
+/// The smallest element and its position, in one pass; see [`Position`].
+pub const MinWithIndex: Position<false, true> = Position;
+
+const RANK: usize = 0;
+const AT: usize = 1;
+/// The element's own bits, since equal ranks need not mean equal bits.
+const BITS: usize = 2;
+
+impl<const LARGEST: bool> Op for Position<LARGEST, false> {
+    type Outputs = One;
+
+    fn signature(&self, types: &Types) -> Result<Signature> {
+        let signature = Signature::selection(if LARGEST { "argmax" } else { "argmin" }, types);
+        let slots = [order::key_type(types.widened()), types.index];
+        Ok(signature.slots(slots).outputs([Output::Position]).needs_positions())
+    }
+}
+
+impl<const LARGEST: bool> Op for Position<LARGEST, true> {
+    type Outputs = Two;
+
+    fn signature(&self, types: &Types) -> Result<Signature> {
+        let mut signature = Position::<LARGEST, false>.signature(types)?;
+        signature.name = if LARGEST { "max_with_index" } else { "min_with_index" };
+        signature.slots.push(signature.slots[RANK]);
+        Ok(signature.outputs([Output::Value(types.input), Output::Position]))
+    }
+}
+
+#[cube]
+impl<const LARGEST: bool, const VALUE: bool> Fold for Position<LARGEST, VALUE> {
+    fn identity() -> State {
+        let least = Keys::new(Key::min_value());
+        let state = State::of(least).and(Indices::new(Index::max_value()));
+        let end = comptime!(if LARGEST { End::Largest } else { End::Smallest });
+        if VALUE { state.and(Keys::reinterpret(order::loser::<Acc, Width>(end))) } else { state }
+    }
+
+    fn lift(item: &Item) -> State {
+        let end = comptime!(if LARGEST { End::Largest } else { End::Smallest });
+        let state = State::of(order::rank::<Acc, Key, Width>(item.value(), end)).and(item.index);
+        if VALUE { state.and(Keys::reinterpret(item.value())) } else { state }
+    }
+
+    fn combine(a: &State, b: &State) -> State {
+        let earlier = a.get::<Index, Width>(AT).less_than(&b.get::<Index, Width>(AT));
+        let tied = a.get::<Key, Width>(RANK).equal(&b.get::<Key, Width>(RANK));
+        a.or_else(outranks(a, b).or(tied.vec_and(earlier)), b)
+    }
+
+    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
+        // Positions ascend within a tile, so only its winner needs the tie-break.
+        let mut best = Self::lift(tile.index(0usize));
+        #[unroll]
+        for at in 1..tile.len() {
+            let next = Self::lift(tile.index(at));
+            let winner = next.or_else(outranks(&next, &best), &best);
+            best.assign(&winner);
+        }
+        Self::combine(state, &best)
+    }
+
+    fn finish(state: &State, _count: Indices) -> State {
+        let at = state.get::<Index, Width>(AT);
+        if VALUE {
+            State::of(Lanes::reinterpret(state.get::<Key, Width>(BITS))).and(at)
+        } else {
+            State::of(at)
+        }
+    }
+}
+
+#[cube]
+fn outranks(a: &State, b: &State) -> Vector<bool, Width> {
+    a.get::<Key, Width>(RANK).greater_than(&b.get::<Key, Width>(RANK))
+}

@@ -1,0 +1,103 @@
+//! The two ways in which a result comes about.
+
+use cubecl::ir::ElemType;
+use cubefold_tile::order::End;
+
+use super::{Arity, FoldTable, Op, Output, Signature, Types, signature_of};
+use crate::Result;
+
+/// An op of a type that is not known until run time.
+pub trait AnyOp {
+    /// The signature, and the way to compute it.
+    fn describe(&self, types: &Types) -> Result<(Signature, Method)>;
+}
+
+/// What `reduce` takes: any [`Op`], or a selection such as [`TopK`](crate::builtin::TopK).
+pub trait Reducer: AnyOp {
+    /// How many tensors it returns.
+    type Results: Arity;
+}
+
+impl<F: Op> AnyOp for F {
+    fn describe(&self, types: &Types) -> Result<(Signature, Method)> {
+        let signature = signature_of(self, types)?;
+        let table = FoldTable::of(&signature);
+        Ok((signature, Method::Fold(table)))
+    }
+}
+
+impl<F: Op> Reducer for F {
+    type Results = F::Outputs;
+}
+
+/// How an op is computed.
+#[derive(Clone, Copy, Debug)]
+pub enum Method {
+    /// By folding the elements into a state.
+    Fold(FoldTable),
+    /// By ordering them.
+    Select(Selection),
+}
+
+/// Which elements of an order are wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wanted {
+    /// The first `k`, in order.
+    Sorted(usize),
+    /// The first `k`, in any order.
+    Unsorted(usize),
+    /// Only the k-th, from 1.
+    Kth(usize),
+    /// The middle one, or the first NaN.
+    Median,
+}
+
+/// A request for elements by their place in an order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Selection {
+    /// The end that the order starts at.
+    pub end: End,
+    /// The elements.
+    pub wanted: Wanted,
+    /// Whether their values are an output.
+    pub values: bool,
+    /// Whether their indices are an output.
+    pub indices: bool,
+    /// The type of the elements, if a second input holds the index of each.
+    pub labelled: Option<ElemType>,
+}
+
+impl Selection {
+    /// A request for values and indices.
+    pub const fn new(end: End, wanted: Wanted) -> Self {
+        Self { end, wanted, values: true, indices: true, labelled: None }
+    }
+
+    /// The length that the axis has in the outputs, unless it is reduced to one element.
+    pub fn list_len(&self) -> Option<usize> {
+        match self.wanted {
+            Wanted::Sorted(k) | Wanted::Unsorted(k) => Some(k),
+            Wanted::Kth(_) | Wanted::Median => None,
+        }
+    }
+}
+
+impl AnyOp for Selection {
+    fn describe(&self, types: &Types) -> Result<(Signature, Method)> {
+        let types = Types::new(&[self.labelled.unwrap_or(types.input)], types.call.supported);
+        let name = match self.wanted {
+            Wanted::Sorted(_) | Wanted::Unsorted(_) => "top_k",
+            Wanted::Kth(_) => "kth",
+            Wanted::Median => "median",
+        };
+        let outputs = [
+            self.values.then_some(Output::Value(types.input)),
+            self.indices.then_some(Output::Position),
+        ];
+        let mut signature =
+            Signature::selection(name, &types).outputs(outputs.into_iter().flatten());
+        signature.needs_elements = self.list_len().is_none();
+        signature.inputs += usize::from(self.labelled.is_some());
+        Ok((signature, Method::Select(*self)))
+    }
+}
