@@ -125,6 +125,7 @@ impl CubeKernel for PassKernel {
         program.expand(scope, &pass.ports, |spec, pitch| {
             Port::__expand_new(scope, &buffers, pitch, spec, access)
         });
+        op::keep_signs::expand(scope);
         builder.build()
     }
 }

@@ -59,6 +59,12 @@ impl<const ERRORS: bool> Op for FloatMean<ERRORS> {
     }
 }
 
+/// `x / 2^bits`. The choice stops a shader compiler from taking the factor out of a sum again.
+#[cube]
+fn shrink(x: Lanes, #[comptime] bits: i64) -> Lanes {
+    select_many(order::is_finite::<Acc, Width>(x), x * power(comptime!(-bits)), x)
+}
+
 /// The term of `item`, or with `errors` its root.
 #[cube]
 fn base_of(item: &Item, #[comptime] errors: bool) -> Lanes {
@@ -91,17 +97,15 @@ impl<const ERRORS: bool> Fold for FloatMean<ERRORS> {
         let small = magnitude(total).less_than(&power_bits(comptime!(format.bias - SHRINK)));
         let mut next = State::of(total).and(state.value(1usize));
         if misses_any(small) {
-            // One chain, from which no compiler can take the factor out again.
-            let mut shrunk =
-                fma(state.value(0usize), power(comptime!(-SHRINK)), state.value(1usize));
+            let mut shrunk = shrink(state.value(0usize), SHRINK) + state.value(1usize);
             #[unroll]
             for at in 0..tile.len() {
                 let base = base_of(tile.index(at), ERRORS);
-                shrunk = if ERRORS {
-                    let root = base * power(comptime!(-SHRINK / 2));
-                    fma(root, root, shrunk)
+                shrunk += if ERRORS {
+                    let root = shrink(base, comptime!(SHRINK / 2));
+                    root * root
                 } else {
-                    fma(base, power(comptime!(-SHRINK)), shrunk)
+                    shrink(base, SHRINK)
                 };
             }
             let chosen = next.or_else(small, &State::of(number(0.0)).and(shrunk));

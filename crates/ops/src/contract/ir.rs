@@ -1,14 +1,11 @@
-//! Reading the operations that an op's code expanded to, and mending three kinds of them.
+//! Reading the operations that an op's code expanded to, and mending two kinds of them.
 //!
 //! - An integer division by 0, or of the least value by -1, would end a CPU's whole process, even
 //!   in a lane that is never written. It divides by 1 instead.
 //! - Two integers that meet in a float comparison or subtraction may each have been rounded. They
 //!   are subtracted as integers first.
-//! - After a cast between signed and unsigned, CubeCL's LLVM paths can widen the original value with
-//!   the wrong sign, in another member of a tuple too. The cast becomes a reinterpretation.
 
 use cubecl::ir::OpInserter;
-use cubecl::ir::dialect::general::ReinterpretCastOp;
 use cubecl::ir::interfaces::TypedExt;
 use cubecl::ir::pliron::basic_block::BasicBlock;
 use cubecl::ir::pliron::linked_list::{ContainsLinkedList, LinkedList};
@@ -26,12 +23,23 @@ pub(super) struct Emitted {
 
 /// Runs `expand`, and also gives every operation that it emitted, nested ones included.
 pub(super) fn record<T>(scope: &Scope, expand: impl FnOnce() -> T) -> (T, Vec<Emitted>) {
-    let block = scope.inserter().get_insertion_block(scope.ctx()).expect("a scope has a block");
+    let block = current_block(scope);
     let before = block.deref(scope.ctx()).get_tail();
     let result = expand();
     let mut emitted = Vec::new();
     collect(scope.ctx(), block, before, &mut emitted);
     (result, emitted)
+}
+
+/// Every operation so far in the block that is being built, nested ones included.
+pub(super) fn so_far(scope: &Scope) -> Vec<Emitted> {
+    let mut emitted = Vec::new();
+    collect(scope.ctx(), current_block(scope), None, &mut emitted);
+    emitted
+}
+
+fn current_block(scope: &Scope) -> Ptr<BasicBlock> {
+    scope.inserter().get_insertion_block(scope.ctx()).expect("a scope has a block")
 }
 
 fn collect(
@@ -49,9 +57,9 @@ fn collect(
     }
 }
 
-type Integer = DynamicScalar<Marker<6>>;
+pub(super) type Integer = DynamicScalar<Marker<6>>;
 type Rounded = DynamicScalar<Marker<7>>;
-type Lanes = DynamicSize<Marker<8>>;
+pub(super) type Lanes = DynamicSize<Marker<8>>;
 
 impl Emitted {
     pub fn operand(&self, scope: &Scope, at: usize) -> Value {
@@ -82,19 +90,11 @@ impl Emitted {
         (a.scalar_ty(ctx) == b.scalar_ty(ctx)).then_some([a, b])
     }
 
-    fn casts_sign(&self, scope: &Scope) -> bool {
-        let ctx = scope.ctx();
-        let sides = || [self.operand(scope, 0), self.op.deref(ctx).get_result(0)];
-        self.name == "cube.cast"
-            && sides().iter().all(|side| side.scalar_ty(ctx).is_int(ctx))
-            && sides()[0].size(ctx) == sides()[1].size(ctx)
-    }
-
     pub fn needs_amending(&self, scope: &Scope) -> bool {
-        self.divides_integers() || self.rounded_integers(scope).is_some() || self.casts_sign(scope)
+        self.divides_integers() || self.rounded_integers(scope).is_some()
     }
 
-    /// Mends it, if it is of one of the three kinds.
+    /// Mends it, if it is of either kind.
     pub fn amend(&self, scope: &Scope) {
         let before = scope.child(OpInserter::new_before_operation(self.op));
         let replace = |at, value| Operation::replace_operand(self.op, scope.ctx(), at, value);
@@ -109,11 +109,6 @@ impl Emitted {
             let (excess, shortfall) = exact_difference::expand(&before, a.into(), b.into());
             replace(0, excess.read_value(&before));
             replace(1, shortfall.read_value(&before));
-        } else if self.casts_sign(scope) {
-            // The cast stays, as its result may be held, but its operand then has its type already.
-            let target = self.op.deref(scope.ctx()).get_type(0);
-            let same_bits = ReinterpretCastOp::new(scope.ctx_mut(), target, self.operand(scope, 0));
-            replace(0, before.register_with_result(&same_bits));
         }
     }
 }

@@ -17,6 +17,7 @@ pub mod prelude;
 mod reduction;
 mod rehearsal;
 mod signature;
+mod signs;
 mod table;
 mod types;
 
@@ -29,6 +30,8 @@ pub use method::*;
 pub use reduction::*;
 pub(crate) use rehearsal::rehearse;
 pub use signature::*;
+#[doc(hidden)]
+pub use signs::keep_signs;
 #[doc(hidden)]
 pub use table::*;
 pub use types::*;

@@ -184,7 +184,9 @@ pub fn reduce_row<'a, T: Numeric, N: Size, S: Source<T, N> + 'a>(
     let lane_positions = lanes::numbered::<Index, cubefold_tile::Width>();
     fold_row::<SourceFeed<'a, T, N, S>>(&mut total, &feed, &row, lane_positions, table, reading);
     let merged = merge_team(&total.merge_lanes(table.combiner), table.combiner, layout);
-    op::finish(table, &merged, &op::extents(0usize, len, 1usize), len, false)
+    let outputs = op::finish(table, &merged, &op::extents(0usize, len, 1usize), len, false);
+    op::keep_signs();
+    outputs
 }
 
 /// As [`reduce_row()`], but one unit of the team hands the outputs to `sink`.

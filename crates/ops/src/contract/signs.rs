@@ -1,0 +1,76 @@
+//! Keeping the sign of an integer that is also read as its signed or unsigned twin.
+//!
+//! CubeCL's LLVM and SPIR-V compilers drop a change of sign, as it changes no bit. A later cast of
+//! the original value then takes its sign from the twin, and turns -1 into 4294967295.
+
+use cubecl::ir::OpInserter;
+use cubecl::ir::dialect::general::ReinterpretCastOp;
+use cubecl::ir::interfaces::TypedExt;
+use cubecl::ir::prelude::Operation;
+use cubecl::prelude::*;
+use cubefold_tile::{Target, current_target};
+
+use super::ir::{self, Emitted, Integer, Lanes};
+
+/// Mends the casts among everything that has been emitted so far in this block.
+#[cube]
+pub fn keep_signs() {
+    intrinsic!(|scope| {
+        let emitted = ir::so_far(scope);
+        let casts = emitted.iter().filter(|op| op.name == "cube.cast" && reads_integer(scope, op));
+        match current_target::expand(scope) {
+            Target::Cpu | Target::Cuda | Target::Hip => {
+                casts.filter(|op| changes_sign(scope, op)).for_each(|op| reinterpret(scope, op));
+            }
+            // SPIR-V drops reinterpretations too, so each conversion gets a value that has no twin.
+            Target::NativeShader | Target::Portable => {
+                if emitted.iter().any(|op| changes_sign(scope, op)) {
+                    casts.filter(|op| converts(scope, op)).for_each(|op| copy_operand(scope, op));
+                }
+            }
+        }
+    })
+}
+
+fn reads_integer(scope: &Scope, op: &Emitted) -> bool {
+    op.operand(scope, 0).scalar_ty(scope.ctx()).is_int(scope.ctx())
+}
+
+fn changes_sign(scope: &Scope, op: &Emitted) -> bool {
+    if !matches!(&*op.name, "cube.cast" | "cube.reinterpret_cast") {
+        return false;
+    }
+    let ctx = scope.ctx();
+    let [from, to] =
+        [op.operand(scope, 0), op.op.deref(ctx).get_result(0)].map(|side| side.scalar_ty(ctx));
+    from.is_int(ctx) && to.is_int(ctx) && from.size(ctx) == to.size(ctx)
+}
+
+/// Whether the result of `cast` has other bits than its operand.
+fn converts(scope: &Scope, cast: &Emitted) -> bool {
+    let to = cast.op.deref(scope.ctx()).get_result(0).scalar_ty(scope.ctx());
+    to.is_float(scope.ctx()) || to.is_int(scope.ctx()) && !changes_sign(scope, cast)
+}
+
+/// The cast stays, as its result may be held, but its operand then has its type already.
+fn reinterpret(scope: &Scope, cast: &Emitted) {
+    let before = scope.child(OpInserter::new_before_operation(cast.op));
+    let target = cast.op.deref(scope.ctx()).get_type(0);
+    let same_bits = ReinterpretCastOp::new(scope.ctx_mut(), target, cast.operand(scope, 0));
+    Operation::replace_operand(cast.op, scope.ctx(), 0, before.register_with_result(&same_bits));
+}
+
+fn copy_operand(scope: &Scope, cast: &Emitted) {
+    let before = scope.child(OpInserter::new_before_operation(cast.op));
+    let operand = cast.operand(scope, 0);
+    scope.register_value_type::<Integer, Lanes>(operand);
+    let copy = flip_twice::expand(&before, operand.into()).read_value(&before);
+    Operation::replace_operand(cast.op, scope.ctx(), 0, copy);
+}
+
+/// `x`, by a way that a driver folds and CubeCL does not.
+#[cube]
+fn flip_twice(x: Vector<Integer, Lanes>) -> Vector<Integer, Lanes> {
+    let bits = Vector::new(Integer::from_int(0x5a));
+    x ^ bits ^ bits
+}
