@@ -1,16 +1,18 @@
-//! Keeping the sign of an integer that is also read as its signed or unsigned twin.
+//! Making casts read the sign of an integer from its own type, so that -1 never becomes 4294967295.
 //!
-//! CubeCL's LLVM and SPIR-V compilers drop a change of sign, as it changes no bit. A later cast of
-//! the original value then takes its sign from the twin, and turns -1 into 4294967295.
+//! - CubeCL's LLVM and SPIR-V compilers drop a change of sign, as it changes no bit. A later cast of
+//!   the original value then takes its sign from that twin.
+//! - wgpu's compiler widens an integer by the sign of the type that it is cast to.
 
 use cubecl::ir::OpInserter;
-use cubecl::ir::dialect::general::ReinterpretCastOp;
+use cubecl::ir::dialect::general::{CastOp, ReinterpretCastOp};
 use cubecl::ir::interfaces::TypedExt;
 use cubecl::ir::prelude::Operation;
 use cubecl::prelude::*;
 use cubefold_tile::{Target, current_target};
 
 use super::ir::{self, Emitted, Integer, Lanes};
+use crate::dtype;
 
 /// Mends the casts among everything that has been emitted so far in this block.
 #[cube]
@@ -24,8 +26,12 @@ pub fn keep_signs() {
             }
             // SPIR-V drops reinterpretations too, so each conversion gets a value that has no twin.
             Target::NativeShader | Target::Portable => {
-                if emitted.iter().any(|op| changes_sign(scope, op)) {
-                    casts.filter(|op| converts(scope, op)).for_each(|op| copy_operand(scope, op));
+                let has_twins = emitted.iter().any(|op| changes_sign(scope, op));
+                for cast in casts.filter(|op| converts(scope, op)) {
+                    if has_twins {
+                        copy_operand(scope, cast);
+                    }
+                    widen_first(scope, cast);
                 }
             }
         }
@@ -66,6 +72,25 @@ fn copy_operand(scope: &Scope, cast: &Emitted) {
     scope.register_value_type::<Integer, Lanes>(operand);
     let copy = flip_twice::expand(&before, operand.into()).read_value(&before);
     Operation::replace_operand(cast.op, scope.ctx(), 0, copy);
+}
+
+/// Splits a cast that both widens an integer and changes its sign, so that it widens first.
+fn widen_first(scope: &Scope, cast: &Emitted) {
+    let (ctx, operand) = (scope.ctx(), cast.operand(scope, 0));
+    let (from, to) = (operand.scalar_ty(ctx), cast.op.deref(ctx).get_result(0).scalar_ty(ctx));
+    let signed = from.is_signed_int(ctx);
+    if !to.is_int(ctx) || to.size(ctx) <= from.size(ctx) || to.is_signed_int(ctx) == signed {
+        return;
+    }
+    let is_wider = |it: &ElemType| {
+        it.is_int() && it.is_signed_int() == signed && it.size() == to.size(scope.ctx())
+    };
+    scope.register_value_type::<Integer, Lanes>(operand);
+    scope.register_type::<Integer>(dtype::ALL.into_iter().find(is_wider).expect("sizes pair up"));
+    let before = scope.child(OpInserter::new_before_operation(cast.op));
+    let wider = Vector::<Integer, Lanes>::__expand_as_type(scope);
+    let widen = CastOp::new(scope.ctx_mut(), wider, operand);
+    Operation::replace_operand(cast.op, scope.ctx(), 0, before.register_with_result(&widen));
 }
 
 /// `x`, by a way that a driver folds and CubeCL does not.
