@@ -10,7 +10,8 @@ use crate::backend::Backend;
 use crate::cargo::{cargo, root, target};
 use crate::run;
 
-const CRATES: [&str; 4] = ["cubefold-tile", "cubefold-ops", "cubefold-reduce", "cubefold-kernels"];
+const CRATES: [&str; 5] =
+    ["cubefold-tile", "cubefold-macros", "cubefold-ops", "cubefold-reduce", "cubefold-kernels"];
 const RUNTIMES: [&str; 4] = ["cubecl-cpu", "cubecl-cuda", "cubecl-hip", "cubecl-wgpu"];
 /// What the README's first example prints.
 const ANSWER: &str = "[5.0, 9.0] at [1, 0]";
@@ -31,10 +32,10 @@ pub fn check() -> Result<()> {
     }
     // Until they are published, this stands in for the registry.
     let patches =
-        CRATES[..3].iter().map(|name| format!("{name} = {{ path = {:?} }}\n", unpacked(name)));
+        CRATES[..4].iter().map(|name| format!("{name} = {{ path = {:?} }}\n", unpacked(name)));
     let patches = format!("[patch.crates-io]\n{}", patches.collect::<String>());
 
-    for name in &CRATES[..3] {
+    for name in &CRATES[..4] {
         let consumer = Consumer::new(outside.path(), &format!("only-{name}"), &patches)?;
         run(consumer.cargo("add").arg("--path").arg(unpacked(name)))?;
         run(&mut consumer.cargo("check"))?;
@@ -50,7 +51,7 @@ pub fn check() -> Result<()> {
     let readme = fs::read_to_string(root().join("README.md"))?;
     let example = readme.split("```rust\n").nth(1).and_then(|rest| rest.split("```").next());
     let example = example.context("the README has no example")?;
-    let packaged = unpacked(CRATES[3]).display().to_string();
+    let packaged = unpacked(CRATES[4]).display().to_string();
     let url = format!("file://{}", root().display());
     for backend in [Backend::Cpu, Backend::Wgpu] {
         backend.prepare()?;
@@ -59,7 +60,7 @@ pub fn check() -> Result<()> {
                 Consumer::new(outside.path(), &format!("{}-{source}", backend.name()), patches)?;
             fs::write(consumer.0.join("src/main.rs"), example)?;
             run(consumer.cargo("add").args([
-                CRATES[3],
+                CRATES[4],
                 "--features",
                 backend.name(),
                 &format!("--{source}"),

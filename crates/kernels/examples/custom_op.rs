@@ -19,16 +19,16 @@ impl Op for PNorm {
     }
 }
 
-#[cube]
+#[op]
 impl MonoidFold for PNorm {
     const MONOID: Monoid = Monoid::Sum;
 
     fn map(item: &Item) -> Lanes {
-        item.value().abs().powf(param(0usize))
+        item.value().abs().powf(param(0))
     }
 
     fn conclude(total: Lanes, _count: Indices) -> Lanes {
-        total.powf(number(1.0) / param(0usize))
+        total.powf(1.0 / param(0))
     }
 }
 

@@ -10,15 +10,15 @@ struct Huber {
     delta: f64,
 }
 
-#[cube]
+#[op]
 impl Map for Huber {
     const INPUTS: usize = 3;
     const PARAMS: fn(&Self) -> Vec<f64> = |huber| vec![huber.delta];
 
     fn apply(item: &Item) -> Lanes {
-        let error = (item.input(0usize) - item.input(1usize)).abs();
-        let inner = min(error, param(0usize));
-        inner * (error - inner * number(0.5)) * item.input(2usize)
+        let error = (item.input(0) - item.input(1)).abs();
+        let inner = min(error, param(0));
+        inner * (error - inner * 0.5) * item.input(2)
     }
 }
 

@@ -23,6 +23,7 @@ mod api;
 mod backend;
 mod exec;
 mod interop;
+pub mod prelude;
 
 pub use api::host::{download, upload};
 pub use api::laws::check_laws;
@@ -43,17 +44,3 @@ pub use cubefold_tile::{Bounds, DrainPlan, Planes};
 pub use exec::kernel::PassKernel;
 #[cfg(feature = "ndarray")]
 pub use interop::array::{download_array, upload_array};
-
-/// What a caller needs: [`reduce`], the ops, tensors and devices.
-pub mod prelude {
-    pub use cubecl::Device;
-    pub use cubecl::client::Client;
-    pub use cubecl::std::tensor::TensorHandle;
-
-    pub use crate::adapt::maps::*;
-    pub use crate::op::Op;
-    pub use crate::ops::*;
-    pub use crate::{Error, Segments, download, dtype, reduce, upload};
-    #[cfg(feature = "ndarray")]
-    pub use crate::{download_array, upload_array};
-}

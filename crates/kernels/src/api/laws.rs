@@ -13,10 +13,11 @@ use crate::backend::hardware::hardware;
 /// Float results may differ by this share of their size, or of the samples' size.
 const TOLERANCE: f32 = 1e-4;
 
-/// Checks on the device that `op`, which takes one input, obeys each [`Law`].
+/// Checks on the device that `op` obeys each [`Law`].
 ///
 /// `samples` is a one-dimensional tensor of at least three elements, and every three in a row are
-/// tried. Include the values that worry you, such as negatives, ties, zeros and infinities.
+/// tried. Include the values that worry you, such as negatives, ties, zeros and infinities. An op of
+/// several inputs takes them all from the samples.
 pub fn check_laws<F: Op>(client: &Client, op: &F, samples: &TensorHandle) -> Result<()> {
     let (&[len @ (3..)], &[stride]) = (&samples.shape()[..], &samples.strides()[..]) else {
         return Err(Error::Samples { shape: samples.shape().to_vec() });

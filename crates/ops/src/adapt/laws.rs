@@ -5,7 +5,7 @@ use cubefold_tile::set_type;
 use crate::contract::call::members;
 use crate::contract::code::Code;
 use crate::contract::prelude::*;
-use crate::contract::{HasCode, Mask, signature_of};
+use crate::contract::{HasCode, MAX_INPUTS, Mask, signature_of};
 use crate::law::Law;
 
 /// Over triples of elements, given as three inputs, the largest gap between the finished sides of
@@ -13,14 +13,9 @@ use crate::law::Law;
 pub struct LawGap<const LAW: usize>(Signature);
 
 impl<const LAW: usize> LawGap<LAW> {
-    /// The gap of `op`, which takes one input of `types`.
+    /// The gap of `op`, whose inputs all have the first of `types`.
     pub fn new<F: Op>(op: &F, types: &Types) -> Result<Self> {
-        match signature_of(op, types)? {
-            signature if signature.inputs == 1 => Ok(Self(signature)),
-            Signature { name, inputs, .. } => {
-                Err(Error::OperandCount { op: name, what: "inputs", expected: inputs, got: 1 })
-            }
-        }
+        signature_of(op, types).map(Self)
     }
 
     /// The op's name.
@@ -55,7 +50,13 @@ impl<const LAW: usize> MonoidFold for LargestGap<LAW> {
         #[unroll]
         for at in 0..3usize {
             let index = item.index + Indices::new(Index::cast_from(at));
-            items.push(Item { inputs: item.inputs.part(at, 1usize), index });
+            // An op of several inputs takes the three samples in turn, from this one on.
+            let mut inputs = State::empty();
+            #[unroll]
+            for input in 0..MAX_INPUTS {
+                inputs.extend(&item.inputs.part(comptime!((at + input) % 3), 1usize));
+            }
+            items.push(Item { inputs, index });
             let magnitude = item.input(at).abs();
             size =
                 select_many(order::is_finite::<Acc, Width>(magnitude), max(size, magnitude), size);

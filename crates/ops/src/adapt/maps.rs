@@ -3,18 +3,93 @@
 use cubefold_tile::wrapping;
 
 use crate::contract::prelude::*;
+// The maps below hide the traits of their names.
+use cubecl::prelude::{Exp as _, Sqrt as _};
+
+/// `|x|`.
+#[derive(Clone, Copy, Debug)]
+pub struct Abs;
+
+#[op]
+impl Map for Abs {
+    const FITS_UP_TO_BITS: Option<usize> = Some(32);
+    const NEVER_NEGATIVE: bool = true;
+
+    fn apply(item: &Item) -> Lanes {
+        let (x, dtype) = (item.value(), elem_type_of::<Acc>().comptime());
+        if comptime!(dtype.is_float()) {
+            Lanes::reinterpret(order::magnitude::<Acc, Key, Width>(x))
+        } else {
+            select_many(x.less_than(&0.0), wrapping::sub::<Acc, Width>(0.0, x), x)
+        }
+    }
+}
+
+/// `x * x`.
+#[derive(Clone, Copy, Debug)]
+pub struct Square;
+
+#[op]
+impl Map for Square {
+    const FITS_UP_TO_BITS: Option<usize> = Some(32);
+
+    fn apply(item: &Item) -> Lanes {
+        wrapping::mul::<Acc, Width>(item.value(), item.value())
+    }
+}
+
+/// `e^x`, in floats.
+#[derive(Clone, Copy, Debug)]
+pub struct Exp;
+
+#[op]
+impl Map for Exp {
+    const FLOAT: bool = true;
+
+    fn apply(item: &Item) -> Lanes {
+        item.value().exp()
+    }
+}
+
+/// The square root, in floats: NaN where `x` is negative.
+#[derive(Clone, Copy, Debug)]
+pub struct Sqrt;
+
+#[op]
+impl Map for Sqrt {
+    const FLOAT: bool = true;
+
+    fn apply(item: &Item) -> Lanes {
+        let x = item.value();
+        select_many(x.less_than(&0.0), order::nan::<Acc, Width>(), x.sqrt())
+    }
+}
+
+/// `x - y`, which is signed even where they are not.
+#[derive(Clone, Copy, Debug)]
+pub struct Difference;
+
+#[op]
+impl Map for Difference {
+    const INPUTS: usize = 2;
+    const FITS_UP_TO_BITS: Option<usize> = Some(32);
+
+    fn apply(item: &Item) -> Lanes {
+        wrapping::sub::<Acc, Width>(item.input(0), item.input(1))
+    }
+}
 
 /// `x * y`.
 #[derive(Clone, Copy, Debug)]
 pub struct Product;
 
-#[cube]
+#[op]
 impl Map for Product {
     const INPUTS: usize = 2;
     const FITS_UP_TO_BITS: Option<usize> = Some(32);
 
     fn apply(item: &Item) -> Lanes {
-        wrapping::mul::<Acc, Width>(item.input(0usize), item.input(1usize))
+        wrapping::mul::<Acc, Width>(item.input(0), item.input(1))
     }
 }
 
@@ -22,17 +97,17 @@ impl Map for Product {
 #[derive(Clone, Copy, Debug)]
 pub struct Weighted;
 
-#[cube]
+#[op]
 impl Map for Weighted {
     const INPUTS: usize = 2;
     const FITS_UP_TO_BITS: Option<usize> = Some(32);
 
     fn apply(item: &Item) -> Lanes {
-        let weight = item.input(1usize);
+        let weight = item.input(1);
         select_many(
             order::is_nonzero::<Acc, Width>(weight),
-            wrapping::mul::<Acc, Width>(item.input(0usize), weight),
-            number(0.0),
+            wrapping::mul::<Acc, Width>(item.input(0), weight),
+            0.0,
         )
     }
 }
@@ -41,12 +116,12 @@ impl Map for Weighted {
 #[derive(Clone, Copy, Debug)]
 pub struct Second;
 
-#[cube]
+#[op]
 impl Map for Second {
     const INPUTS: usize = 2;
 
     fn apply(item: &Item) -> Lanes {
-        item.input(1usize)
+        item.input(1)
     }
 }
 
@@ -54,13 +129,14 @@ impl Map for Second {
 #[derive(Clone, Copy, Debug)]
 pub struct SquaredDifference;
 
-#[cube]
+#[op]
 impl Map for SquaredDifference {
     const INPUTS: usize = 2;
     const FITS_UP_TO_BITS: Option<usize> = Some(16);
+    const NEVER_NEGATIVE: bool = true;
 
     fn apply(item: &Item) -> Lanes {
-        let difference = wrapping::sub::<Acc, Width>(item.input(0usize), item.input(1usize));
+        let difference = wrapping::sub::<Acc, Width>(item.input(0), item.input(1));
         wrapping::mul::<Acc, Width>(difference, difference)
     }
 }
@@ -69,16 +145,16 @@ impl Map for SquaredDifference {
 #[derive(Clone, Copy, Debug)]
 pub struct Ratio;
 
-#[cube]
+#[op]
 impl Map for Ratio {
     const INPUTS: usize = 2;
     const FLOAT: bool = true;
 
     fn apply(item: &Item) -> Lanes {
-        let divisor = item.input(1usize);
+        let divisor = item.input(1);
         select_many(
             order::is_nonzero::<Acc, Width>(divisor),
-            item.input(0usize) / divisor,
+            item.input(0) / divisor,
             order::nan::<Acc, Width>(),
         )
     }
@@ -88,13 +164,13 @@ impl Map for Ratio {
 #[derive(Clone, Copy, Debug)]
 pub struct Scale(pub f64);
 
-#[cube]
+#[op]
 impl Map for Scale {
     const FLOAT: bool = true;
     const PARAMS: fn(&Self) -> Vec<f64> = |scale| vec![scale.0];
 
     fn apply(item: &Item) -> Lanes {
-        item.value() * param(0usize)
+        item.value() * param(0)
     }
 }
 
@@ -105,12 +181,12 @@ pub struct Rsqrt {
     pub epsilon: f64,
 }
 
-#[cube]
+#[op]
 impl Map for Rsqrt {
     const FLOAT: bool = true;
     const PARAMS: fn(&Self) -> Vec<f64> = |rsqrt| vec![rsqrt.epsilon];
 
     fn apply(item: &Item) -> Lanes {
-        number(1.0) / (item.value() + param(0usize)).sqrt()
+        1.0 / (item.value() + param(0)).sqrt()
     }
 }

@@ -2,8 +2,9 @@
 //!
 //! A tuple of two to six ops is an op. It reads the input once and returns a tuple of results.
 
+mod formula;
 mod laws;
-mod map;
+mod mapped;
 pub mod maps;
 mod named;
 mod skip_nan;
@@ -15,3 +16,4 @@ pub use named::Named;
 
 pub use crate::contract::{Map, MapInput, MapOutput, SkipNan};
 pub use crate::law::Law;
+pub use crate::map;

@@ -12,58 +12,62 @@ use crate::math::bits::{
 #[derive(Clone, Copy, Debug)]
 pub struct L2Norm;
 
-/// The power of two that brings the largest magnitude so far near 1. Scaling by one is exact.
-const GAIN: usize = 0;
-/// `sum((x * gain)^2)`.
-const SQUARES: usize = 1;
+/// A sum of squares that stays in range.
+#[state]
+pub struct Squares {
+    /// The power of two that brings the largest magnitude so far near 1. Scaling by one is exact.
+    gain: Lanes,
+    /// `sum((x * gain)^2)`.
+    sum: Lanes,
+}
 
 impl Op for L2Norm {
     type Outputs = One;
 
     fn signature(&self, types: &Types) -> Result<Signature> {
-        Ok(Signature::float_only("l2_norm", types)?.slots([types.float(); 2]))
+        Signature::float_only("l2_norm", types)
     }
 }
 
-#[cube]
-impl Fold for L2Norm {
-    fn identity() -> State {
-        State::of(gain_for(word(0i64))).and(number(0.0))
+#[op]
+impl TypedFold for L2Norm {
+    type State = Squares;
+    type Results = Lanes;
+
+    fn identity() -> Squares {
+        Squares { gain: gain_for(word(0i64)), sum: 0.0 }
     }
 
-    fn lift(item: &Item) -> State {
+    fn lift(item: &Item) -> Squares {
         Self::absorb(&Self::identity(), &seq![item.clone()])
     }
 
-    fn combine(a: &State, b: &State) -> State {
-        let gain = lesser_power(a.value(GAIN), b.value(GAIN));
-        State::of(gain).and(rescaled(a, gain) + rescaled(b, gain))
+    fn combine(a: &Squares, b: &Squares) -> Squares {
+        let gain = lesser_power(a.gain, b.gain);
+        Squares { gain, sum: rescaled(a, gain) + rescaled(b, gain) }
     }
 
-    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
+    fn absorb(state: &Squares, tile: &Sequence<Item>) -> Squares {
         let values = values_of(tile);
-        let gain = lesser_power(state.value(GAIN), gain_for(largest_magnitude(&values)));
+        let gain = lesser_power(state.gain, gain_for(largest_magnitude(&values)));
         let mut squares = Sequence::new();
         #[unroll]
         for at in 0..tile.len() {
             let scaled = values[at] * gain;
             squares.push(scaled * scaled);
         }
-        State::of(gain).and(monoid::fold::<Acc, Width>(
-            Monoid::Sum,
-            rescaled(state, gain),
-            &squares,
-        ))
+        let sum = monoid::fold::<Acc, Width>(Monoid::Sum, rescaled(state, gain), &squares);
+        Squares { gain, sum }
     }
 
-    fn finish(state: &State, _count: Indices) -> State {
-        State::of(state.value(SQUARES).sqrt() * inverse_power(state.value(GAIN)))
+    fn finish(state: &Squares, _count: Indices) -> Lanes {
+        state.sum.sqrt() * inverse_power(state.gain)
     }
 }
 
-/// The squares of `state` under a gain that is no greater than its own.
-#[cube]
-fn rescaled(state: &State, gain: Lanes) -> Lanes {
-    let ratio = ratio_of_powers(gain, state.value(GAIN));
-    state.value(SQUARES) * ratio * ratio
+/// The sum of `state` under a gain that is no greater than its own.
+#[op]
+fn rescaled(state: &Squares, gain: Lanes) -> Lanes {
+    let ratio = ratio_of_powers(gain, state.gain);
+    state.sum * ratio * ratio
 }

@@ -2,17 +2,17 @@ use crate::contract::prelude::*;
 
 /// Whether all elements, or any, are non-zero; see [`All`] and [`Any`].
 #[derive(Clone, Copy, Debug)]
-pub struct Quantifier<const ALL: bool>;
+pub struct AnyAll<const ALL: bool>;
 
 /// 1 if every element is non-zero, and so for no elements. NaN and subnormals are non-zero.
 #[expect(non_upper_case_globals, reason = "it is used as a unit struct is")]
-pub const All: Quantifier<true> = Quantifier;
+pub const All: AnyAll<true> = AnyAll;
 
 /// 1 if some element is non-zero, and else 0. NaN and subnormals are non-zero.
 #[expect(non_upper_case_globals, reason = "it is used as a unit struct is")]
-pub const Any: Quantifier<false> = Quantifier;
+pub const Any: AnyAll<false> = AnyAll;
 
-impl<const ALL: bool> Op for Quantifier<ALL> {
+impl<const ALL: bool> Op for AnyAll<ALL> {
     type Outputs = One;
 
     fn signature(&self, _: &Types) -> Result<Signature> {
@@ -21,7 +21,7 @@ impl<const ALL: bool> Op for Quantifier<ALL> {
 }
 
 #[cube]
-impl<const ALL: bool> MonoidFold for Quantifier<ALL> {
+impl<const ALL: bool> MonoidFold for AnyAll<ALL> {
     const MONOID: Monoid = if ALL { Monoid::Min } else { Monoid::Max };
     const CONCLUDES_IN_PLACE: bool = true;
 

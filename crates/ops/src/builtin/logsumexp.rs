@@ -10,68 +10,67 @@ use crate::math::elementary::{exp_nonpositive, ln_of_sum};
 #[derive(Clone, Copy, Debug)]
 pub struct LogSumExp;
 
-/// The largest element. Where it is not finite it is the result, and the sum means nothing.
-const TOP: usize = 0;
-/// `sum(exp(x - top))`.
-const SUM: usize = 1;
+/// `sum(exp(x))`, as `exp(top) * sum`.
+#[state]
+pub struct ShiftedSum {
+    /// The largest element. Where it is not finite it is the result, and the sum means nothing.
+    top: Lanes,
+    sum: Lanes,
+}
 
 impl Op for LogSumExp {
     type Outputs = One;
 
     fn signature(&self, types: &Types) -> Result<Signature> {
-        Ok(Signature::float_only("logsumexp", types)?.slots([types.float(); 2]))
+        Signature::float_only("logsumexp", types)
     }
 }
 
-#[cube]
-impl Fold for LogSumExp {
-    fn identity() -> State {
-        State::of(monoid::identity::<Acc, Width>(Monoid::Max)).and(number(0.0))
+#[op]
+impl TypedFold for LogSumExp {
+    type State = ShiftedSum;
+    type Results = Lanes;
+
+    fn identity() -> ShiftedSum {
+        ShiftedSum { top: monoid::identity::<Acc, Width>(Monoid::Max), sum: 0.0 }
     }
 
-    fn lift(item: &Item) -> State {
-        State::of(item.value()).and(number(1.0))
+    fn lift(item: &Item) -> ShiftedSum {
+        ShiftedSum { top: item.value(), sum: 1.0 }
     }
 
-    fn combine(a: &State, b: &State) -> State {
-        let top = monoid::combine::<Acc, Width>(Monoid::Max, a.value(TOP), b.value(TOP));
+    fn combine(a: &ShiftedSum, b: &ShiftedSum) -> ShiftedSum {
+        let top = monoid::combine::<Acc, Width>(Monoid::Max, a.top, b.top);
         let shift = shift_for(top);
-        State::of(top).and(shifted_sum(a, shift) + shifted_sum(b, shift))
+        ShiftedSum { top, sum: shifted(a, shift) + shifted(b, shift) }
     }
 
-    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
+    fn absorb(state: &ShiftedSum, tile: &Sequence<Item>) -> ShiftedSum {
         let values = values_of(tile);
-        let top = monoid::fold::<Acc, Width>(Monoid::Max, state.value(TOP), &values);
+        let top = monoid::fold::<Acc, Width>(Monoid::Max, state.top, &values);
         let shift = shift_for(top);
         let mut terms = Sequence::new();
         #[unroll]
         for at in 0..tile.len() {
             terms.push(exp_nonpositive(values[at] - shift));
         }
-        State::of(top).and(monoid::fold::<Acc, Width>(
-            Monoid::Sum,
-            shifted_sum(state, shift),
-            &terms,
-        ))
+        let sum = monoid::fold::<Acc, Width>(Monoid::Sum, shifted(state, shift), &terms);
+        ShiftedSum { top, sum }
     }
 
-    fn finish(state: &State, _count: Indices) -> State {
-        let top = state.value(TOP);
-        State::of(select_many(
-            order::is_finite::<Acc, Width>(top),
-            top + ln_of_sum(state.value(SUM)),
-            top,
-        ))
+    fn finish(state: &ShiftedSum, _count: Indices) -> Lanes {
+        let top = state.top;
+        select_many(order::is_finite::<Acc, Width>(top), top + ln_of_sum(state.sum), top)
     }
 }
 
 /// Subtracting -inf from -inf would make NaN of a masked stretch.
-#[cube]
+#[op]
 fn shift_for(top: Lanes) -> Lanes {
-    select_many(order::is_finite::<Acc, Width>(top), top, number(0.0))
+    select_many(order::is_finite::<Acc, Width>(top), top, 0.0)
 }
 
-#[cube]
-fn shifted_sum(state: &State, shift: Lanes) -> Lanes {
-    state.value(SUM) * exp_nonpositive(state.value(TOP) - shift)
+#[op]
+fn shifted(state: &ShiftedSum, shift: Lanes) -> Lanes {
+    state.sum * exp_nonpositive(state.top - shift)
 }

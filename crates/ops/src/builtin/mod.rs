@@ -1,5 +1,6 @@
 //! The built-in ops. `docs/semantics.md` has the answer to every edge case.
 
+mod arg_extremum;
 mod count_nonzero;
 mod extremum;
 mod float_mean;
@@ -9,7 +10,6 @@ mod logic;
 mod logsumexp;
 mod max_abs;
 mod mean;
-mod position;
 mod power_sum;
 mod product;
 mod selection;
@@ -17,17 +17,17 @@ mod sum;
 mod variance;
 mod weighted_mean;
 
+pub use arg_extremum::*;
 pub use count_nonzero::*;
 pub use extremum::*;
-pub use l2_norm::*;
+pub use l2_norm::L2Norm;
 pub use logic::*;
-pub use logsumexp::*;
+pub use logsumexp::LogSumExp;
 pub use max_abs::*;
 pub use mean::*;
-pub use position::*;
 pub use power_sum::*;
 pub use product::*;
 pub use selection::*;
 pub use sum::*;
-pub use variance::*;
-pub use weighted_mean::*;
+pub use variance::{Std, Var, VarMean, Variance};
+pub use weighted_mean::WeightedMean;

@@ -1,7 +1,7 @@
 use cubefold_tile::monoid;
 
 use crate::contract::prelude::*;
-use crate::contract::{Mask, Words, values_of};
+use crate::contract::{Mask, Words, pack, unpack, values_of};
 use crate::math::bits::{format, gain_for, inverse_power, largest_magnitude, lesser_power};
 use crate::math::bits::{misses_any, power, power_bits, ratio_of_powers, saturated, within};
 use crate::math::elementary::rough_inverse;
@@ -12,18 +12,18 @@ use crate::math::elementary::rough_inverse;
 /// It is stable under a large mean, never negative, exactly 0 for a constant input, and NaN when
 /// `n <= correction`. It is right whenever the result fits, even where the squares do not.
 #[derive(Clone, Copy, Debug)]
-pub struct Spread<const ROOT: bool, const MEAN: bool> {
+pub struct Variance<const ROOT: bool, const MEAN: bool> {
     correction: f64,
 }
 
 /// The variance.
-pub type Var = Spread<false, false>;
+pub type Var = Variance<false, false>;
 /// The standard deviation.
-pub type Std = Spread<true, false>;
+pub type Std = Variance<true, false>;
 /// The variance and the mean, in one pass.
-pub type VarMean = Spread<false, true>;
+pub type VarMean = Variance<false, true>;
 
-impl<const ROOT: bool, const MEAN: bool> Spread<ROOT, MEAN> {
+impl<const ROOT: bool, const MEAN: bool> Variance<ROOT, MEAN> {
     /// Divides by `n`.
     pub const fn population() -> Self {
         Self::with_correction(0.0)
@@ -44,7 +44,7 @@ impl<const ROOT: bool, const MEAN: bool> Spread<ROOT, MEAN> {
     }
 }
 
-impl<const ROOT: bool> Op for Spread<ROOT, false> {
+impl<const ROOT: bool> Op for Variance<ROOT, false> {
     type Outputs = One;
 
     fn signature(&self, types: &Types) -> Result<Signature> {
@@ -68,7 +68,7 @@ impl Op for VarMean {
 /// The gain is 1 until a tile's squares leave a safe range, and then brings its largest element
 /// near 1. Only a root needs tiny squares, so only there may the gain pass 1. A state of nothing
 /// but zeros then has the [`free_gain`], which gives way to any other.
-#[derive(CubeType)]
+#[state]
 struct Moments {
     count: Lanes,
     gain: Lanes,
@@ -77,24 +77,24 @@ struct Moments {
     squares: Lanes,
 }
 
-#[cube]
+#[op]
 fn free_gain() -> Lanes {
     let format = format().comptime();
     power(format.bias)
 }
 
-#[cube]
+#[op]
 fn same_bits(a: Lanes, b: Lanes) -> Mask {
     Words::reinterpret(a).equal(&Words::reinterpret(b))
 }
 
-#[cube]
+#[op]
 fn finite_or(x: Lanes, other: Lanes) -> Lanes {
     select_many(order::is_finite::<Acc, Width>(x), x, other)
 }
 
 /// The mean of the first `taken` values, which is exact where they are equal.
-#[cube]
+#[op]
 fn leading_mean(values: &Sequence<Lanes>, #[comptime] taken: usize) -> Lanes {
     let first = values[0usize];
     let mut deviations = Sequence::new();
@@ -110,24 +110,10 @@ fn leading_mean(values: &Sequence<Lanes>, #[comptime] taken: usize) -> Lanes {
     }
 }
 
-#[cube]
+#[op]
 impl Moments {
-    fn of(state: &State) -> Moments {
-        Moments {
-            count: state.value(0usize),
-            gain: state.value(1usize),
-            pivot: state.value(2usize),
-            deviations: state.value(3usize),
-            squares: state.value(4usize),
-        }
-    }
-
-    fn state(&self) -> State {
-        State::of(self.count).and(self.gain).and(self.pivot).and(self.deviations).and(self.squares)
-    }
-
     fn pivot_or(&self, other: Lanes) -> Lanes {
-        select_many(self.count.greater_than(&number(0.0)), self.pivot, other)
+        select_many(self.count.greater_than(&0.0), self.pivot, other)
     }
 
     fn about(&self, pivot: Lanes) -> Moments {
@@ -187,8 +173,7 @@ impl Moments {
                 bits |= Words::reinterpret(values[at]);
             }
             let has_numbers = order::is_nonzero::<Acc, Width>(Lanes::reinterpret(bits));
-            gain =
-                select_many(same_bits(gain, free_gain()).vec_and(has_numbers), number(1.0), gain);
+            gain = select_many(same_bits(gain, free_gain()).vec_and(has_numbers), 1.0, gain);
         }
         let plain =
             self.adding(values, count, gain, self.pivot_or(leading_mean(values, leading) * gain));
@@ -203,7 +188,7 @@ impl Moments {
         } else {
             size.less_than(&power_bits(top))
         };
-        let mut next = plain.state();
+        let mut next = pack::<Moments>(&plain);
         if misses_any(safe) {
             let gain = lesser_power(self.gain, gain_for(largest_magnitude(values)));
             let mut scaled = Sequence::new();
@@ -212,19 +197,26 @@ impl Moments {
                 scaled.push(values[at] * gain);
             }
             let old = self.under(gain);
-            let pivot = old.pivot_or(finite_or(leading_mean(&scaled, leading), number(0.0)));
-            let chosen = next.or_else(safe, &old.adding(values, count, gain, pivot).state());
+            let pivot = old.pivot_or(finite_or(leading_mean(&scaled, leading), 0.0));
+            let chosen =
+                next.or_else(safe, &pack::<Moments>(&old.adding(values, count, gain, pivot)));
             next.assign(&chosen);
         }
         next
     }
 }
 
-#[cube]
-impl<const ROOT: bool, const MEAN: bool> Fold for Spread<ROOT, MEAN> {
+#[op]
+impl<const ROOT: bool, const MEAN: bool> Fold for Variance<ROOT, MEAN> {
     fn identity() -> State {
-        let (zero, gain) = (number(0.0), if ROOT { free_gain() } else { number(1.0) });
-        Moments { count: zero, gain, pivot: zero, deviations: zero, squares: zero }.state()
+        let (zero, gain) = (0.0, if ROOT { free_gain() } else { 1.0 });
+        pack::<Moments>(&Moments {
+            count: zero,
+            gain,
+            pivot: zero,
+            deviations: zero,
+            squares: zero,
+        })
     }
 
     fn lift(item: &Item) -> State {
@@ -232,59 +224,61 @@ impl<const ROOT: bool, const MEAN: bool> Fold for Spread<ROOT, MEAN> {
     }
 
     fn combine(a: &State, b: &State) -> State {
-        let (a, b) = (Moments::of(a), Moments::of(b));
+        let (a, b) = (unpack::<Moments>(a), unpack::<Moments>(b));
         let gain = lesser_power(a.gain, b.gain);
         let (a, b) = (a.under(gain), b.under(gain));
         let count = a.count + b.count;
         let base = a.pivot_or(b.pivot);
-        let offset =
-            (a.deviations + b.about(base).deviations) * rough_inverse(max(count, number(1.0)));
+        let offset = (a.deviations + b.about(base).deviations) * rough_inverse(max(count, 1.0));
         let pivot = finite_or(base + offset, base);
         let (a, b) = (a.about(pivot), b.about(pivot));
         let (deviations, squares) = (a.deviations + b.deviations, a.squares + b.squares);
-        Moments { count, gain, pivot, deviations, squares }.state()
+        pack::<Moments>(&Moments { count, gain, pivot, deviations, squares })
     }
 
     fn absorb(state: &State, tile: &Sequence<Item>) -> State {
         let len = tile.len().comptime();
         let added = number(comptime!(len as f64));
-        Moments::of(state).with(&values_of(tile), added, comptime!(len.min(4)), ROOT)
+        unpack::<Moments>(state).with(&values_of(tile), added, comptime!(len.min(4)), ROOT)
     }
 
     fn absorb_masked(state: &State, tile: &Sequence<Item>, masks: &Sequence<Mask>) -> State {
         // The first element that counts is the pivot, so in place of an absent one it adds nothing.
         let len = tile.len().comptime();
-        let mut first = number(0.0);
-        let mut added = number(0.0);
+        let mut first = 0.0;
+        let mut added = 0.0;
         #[unroll]
         for back in 0..len {
             let at = comptime!(len - 1 - back);
             first = select_many(masks[at], tile.index(at).value(), first);
-            added = select_many(masks[at], added + number(1.0), added);
+            added = select_many(masks[at], added + 1.0, added);
         }
         let mut values = Sequence::new();
         #[unroll]
         for at in 0..len {
             values.push(select_many(masks[at], tile.index(at).value(), first));
         }
-        Self::combine(state, &Moments::of(&Self::identity()).with(&values, added, 1usize, ROOT))
+        Self::combine(
+            state,
+            &unpack::<Moments>(&Self::identity()).with(&values, added, 1usize, ROOT),
+        )
     }
 
     fn finish(state: &State, count: Indices) -> State {
-        let moments = Moments::of(state);
+        let moments = unpack::<Moments>(state);
         let count = Lanes::cast_from(count);
-        let (zero, nan) = (number(0.0), order::nan::<Acc, Width>());
-        let offset = moments.deviations / max(count, number(1.0));
+        let (zero, nan) = (0.0, order::nan::<Acc, Width>());
+        let offset = moments.deviations / max(count, 1.0);
         let squares = moments.squares - moments.deviations * offset;
         // On the bits, since a compiler that assumes no NaN could make 0 of one.
         let squares = Lanes::reinterpret(max(Keys::reinterpret(squares), Keys::reinterpret(zero)));
-        let freedom = count - param(0usize);
+        let freedom = count - param(0);
         let unit = inverse_power(moments.gain);
         let spread = if ROOT {
             // The root of a variance that would be subnormal is not.
-            let tiny = squares.less_than(&number(1.0));
-            let root = (squares * select_many(tiny, power(48i64), number(1.0)) / freedom).sqrt();
-            root * select_many(tiny, power(comptime!(-24)), number(1.0)) * unit
+            let tiny = squares.less_than(&1.0);
+            let root = (squares * select_many(tiny, power(48i64), 1.0) / freedom).sqrt();
+            root * select_many(tiny, power(comptime!(-24)), 1.0) * unit
         } else {
             squares / freedom * unit * unit
         };

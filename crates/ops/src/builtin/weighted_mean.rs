@@ -1,7 +1,7 @@
 use cubefold_tile::monoid;
 
 use crate::contract::prelude::*;
-use crate::contract::{Mask, Words, filled};
+use crate::contract::{Mask, Words, filled, pack, unpack};
 use crate::math::bits::{magnitude, misses_any, within, word};
 use crate::math::scaled::Scaled;
 
@@ -23,99 +23,86 @@ impl Op for WeightedMean {
         let exact = if types.element(0).is_int() { dtype::I64 } else { types.input };
         let float = types.float_holding(&[exact]);
         let signature = Signature::new("weighted_mean", float, Output::Value(types.float_result()));
-        Ok(signature.inputs(2).slots([float, order::key_type(float)].repeat(2)))
+        Ok(signature.inputs(2))
     }
 }
 
-#[derive(CubeType)]
-struct Sums {
+/// The sums of `x * w` and of `w`.
+#[state]
+pub struct Sums {
     products: Scaled,
     weights: Scaled,
 }
 
-#[cube]
-impl Sums {
-    fn of(state: &State) -> Sums {
-        Sums {
-            products: Scaled { value: state.value(0usize), exponent: state.get(1usize) },
-            weights: Scaled { value: state.value(2usize), exponent: state.get(3usize) },
-        }
-    }
-
-    fn state(&self) -> State {
-        let products = State::of(self.products.value).and(self.products.exponent);
-        products.and(self.weights.value).and(self.weights.exponent)
-    }
-}
-
 /// The element, or 0 where its weight is.
-#[cube]
+#[op]
 fn counted(item: &Item) -> Lanes {
-    let has_weight = order::is_nonzero::<Acc, Width>(item.input(1usize));
-    select_many(has_weight, item.input(0usize), number(0.0))
+    let has_weight = order::is_nonzero::<Acc, Width>(item.input(1));
+    select_many(has_weight, item.input(0), 0.0)
 }
 
 /// Whether `sum` lost nothing to its range. `terms` is 0 only if all its terms truly are.
-#[cube]
+#[op]
 fn is_plain(sum: Lanes, terms: Words) -> Mask {
     let size = magnitude(sum);
     within(size, comptime!(-PLAIN_RANGE), PLAIN_RANGE).or((terms | size).equal(&word(0i64)))
 }
 
-#[cube]
-impl Fold for WeightedMean {
-    fn identity() -> State {
-        let zero = Scaled::plain(number(0.0));
-        Sums { products: zero, weights: zero }.state()
+#[op]
+impl TypedFold for WeightedMean {
+    type State = Sums;
+    type Results = Lanes;
+
+    fn identity() -> Sums {
+        let zero = Scaled::plain(0.0);
+        Sums { products: zero, weights: zero }
     }
 
-    fn lift(item: &Item) -> State {
-        let weights = Scaled::of(item.input(1usize));
-        Sums { products: Scaled::of(counted(item)).times(&weights), weights }.state()
+    fn lift(item: &Item) -> Sums {
+        let weights = Scaled::of(item.input(1));
+        Sums { products: Scaled::of(counted(item)).times(&weights), weights }
     }
 
-    fn combine(a: &State, b: &State) -> State {
-        let (a, b) = (Sums::of(a), Sums::of(b));
-        Sums { products: a.products.plus(&b.products), weights: a.weights.plus(&b.weights) }.state()
+    fn combine(a: &Sums, b: &Sums) -> Sums {
+        Sums { products: a.products.plus(&b.products), weights: a.weights.plus(&b.weights) }
     }
 
-    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
+    fn absorb(state: &Sums, tile: &Sequence<Item>) -> Sums {
         let mut products = Sequence::new();
         let mut weights = Sequence::new();
         let mut element_bits = word(0i64);
         let mut weight_bits = word(0i64);
         #[unroll]
         for at in 0..tile.len() {
-            let (x, weight) = (counted(tile.index(at)), tile.index(at).input(1usize));
+            let (x, weight) = (counted(tile.index(at)), tile.index(at).input(1));
             products.push(x * weight);
             weights.push(weight);
             element_bits |= magnitude(x);
             weight_bits |= magnitude(weight);
         }
-        let products = monoid::fold::<Acc, Width>(Monoid::Sum, number(0.0), &products);
-        let weights = monoid::fold::<Acc, Width>(Monoid::Sum, number(0.0), &weights);
+        let products = monoid::fold::<Acc, Width>(Monoid::Sum, 0.0, &products);
+        let weights = monoid::fold::<Acc, Width>(Monoid::Sum, 0.0, &weights);
         let plain = is_plain(products, element_bits).vec_and(is_plain(weights, weight_bits));
-        let mut sums =
-            Sums { products: Scaled::plain(products), weights: Scaled::plain(weights) }.state();
+        let sums = Sums { products: Scaled::plain(products), weights: Scaled::plain(weights) };
+        let mut added = pack::<Sums>(&sums);
         if misses_any(plain) {
-            let mut rescued = Self::lift(tile.index(0usize));
+            let mut rescued = pack::<Sums>(&Self::lift(tile.index(0)));
             #[unroll]
             for at in 1..tile.len() {
-                let next = Self::combine(&rescued, &Self::lift(tile.index(at)));
-                rescued.assign(&next);
+                let next = Self::combine(&unpack::<Sums>(&rescued), &Self::lift(tile.index(at)));
+                rescued.assign(&pack::<Sums>(&next));
             }
-            let chosen = sums.or_else(plain, &rescued);
-            sums.assign(&chosen);
+            let chosen = added.or_else(plain, &rescued);
+            added.assign(&chosen);
         }
-        Self::combine(state, &sums)
+        Self::combine(state, &unpack::<Sums>(&added))
     }
 
-    fn absorb_masked(state: &State, tile: &Sequence<Item>, masks: &Sequence<Mask>) -> State {
+    fn absorb_masked(state: &Sums, tile: &Sequence<Item>, masks: &Sequence<Mask>) -> Sums {
         Self::absorb(state, &filled(tile, masks, 0i64))
     }
 
-    fn finish(state: &State, _count: Indices) -> State {
-        let sums = Sums::of(state);
+    fn finish(sums: &Sums, _count: Indices) -> Lanes {
         let mut mean = sums.products.value / sums.weights.value;
         let in_range = within(magnitude(mean), comptime!(-PLAIN_RANGE), PLAIN_RANGE);
         let plain = sums.products.exponent.equal(&sums.weights.exponent).vec_and(in_range);
@@ -125,6 +112,6 @@ impl Fold for WeightedMean {
             mean =
                 select_many(plain, mean, select_many(defined, rescued, order::nan::<Acc, Width>()));
         }
-        State::of(mean)
+        mean
     }
 }

@@ -94,6 +94,7 @@ impl Code {
     pub(crate) fn of_members<Adapter: 'static>() -> Self {
         Self {
             owner: Owner::of::<Adapter>(),
+            slots: None,
             identity: |scope| each_member(scope, |_| identity(scope)),
             lift: |scope, item| each_member(scope, |_| lift(scope, item)),
             combine: |scope, a, b| each_member(scope, |own| combine(scope, &own(a), &own(b))),

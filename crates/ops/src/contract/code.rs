@@ -7,6 +7,7 @@ use cubecl::prelude::*;
 use cubefold_tile::StateExpand;
 
 use super::item::{Indices, Item, ItemExpand, Mask};
+use super::slots::SlotTypes;
 
 pub(crate) type Tile = SequenceExpand<Item>;
 pub(crate) type Masks = SequenceExpand<Mask>;
@@ -16,6 +17,8 @@ pub(crate) type Masks = SequenceExpand<Mask>;
 #[derive(Clone, Copy)]
 pub struct Code {
     pub(crate) owner: Owner,
+    /// Lists the types of the slots, if the code knows them and not the signature.
+    pub(crate) slots: Option<fn(SlotTypes, &mut Vec<ElemType>)>,
     pub(crate) identity: fn(&Scope) -> StateExpand,
     pub(crate) lift: fn(&Scope, &ItemExpand) -> StateExpand,
     pub(crate) combine: fn(&Scope, &StateExpand, &StateExpand) -> StateExpand,

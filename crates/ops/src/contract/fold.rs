@@ -1,13 +1,13 @@
 //! The kernel side of an op.
 //!
 //! `#[cube]` cannot expand a trait's default methods, so these traits spell out the `__expand`
-//! half that the macro would write. Implement them with an ordinary `#[cube] impl`.
+//! half that the macro would write. Implement them with `#[op] impl` or `#[cube] impl`.
 
 use cubecl::prelude::*;
 use cubefold_tile::{Combiner, Monoid, State, StateExpand, Width, monoid};
 
 use super::code::{Code, Masks, Owner, Tile};
-use super::frame;
+use super::frame::{self, unmarked};
 use super::item::{Acc, Index, Indices, Item, ItemExpand, Lanes, Mask};
 
 /// A fold over a [`State`] of a few slots, lane by lane.
@@ -67,13 +67,19 @@ pub trait Fold: 'static {
     }
 
     #[doc(hidden)]
-    fn __expand_identity(scope: &Scope) -> StateExpand;
+    fn __expand_identity(scope: &Scope) -> StateExpand {
+        State::__expand_of(scope, unmarked(scope))
+    }
 
     #[doc(hidden)]
-    fn __expand_lift(scope: &Scope, item: &ItemExpand) -> StateExpand;
+    fn __expand_lift(scope: &Scope, _: &ItemExpand) -> StateExpand {
+        State::__expand_of(scope, unmarked(scope))
+    }
 
     #[doc(hidden)]
-    fn __expand_combine(scope: &Scope, a: &StateExpand, b: &StateExpand) -> StateExpand;
+    fn __expand_combine(scope: &Scope, _: &StateExpand, _: &StateExpand) -> StateExpand {
+        State::__expand_of(scope, unmarked(scope))
+    }
 
     #[doc(hidden)]
     fn __expand_absorb(
@@ -102,6 +108,7 @@ impl Code {
         };
         Self {
             owner: Owner::of::<F>(),
+            slots: None,
             identity: F::__expand_identity,
             lift: F::__expand_lift,
             combine: F::__expand_combine,
@@ -130,7 +137,7 @@ fn combiner<F: Fold + ?Sized>() -> comptime_type!(Combiner) {
 }
 
 #[cube]
-fn lift_and_combine<F: Fold + ?Sized>(state: &State, tile: &Sequence<Item>) -> State {
+pub(super) fn lift_and_combine<F: Fold + ?Sized>(state: &State, tile: &Sequence<Item>) -> State {
     let mut lifted = Sequence::new();
     #[unroll]
     for at in 0..tile.len() {
@@ -140,7 +147,7 @@ fn lift_and_combine<F: Fold + ?Sized>(state: &State, tile: &Sequence<Item>) -> S
 }
 
 #[cube]
-fn absorb_one_by_one<F: Fold + ?Sized>(
+pub(super) fn absorb_one_by_one<F: Fold + ?Sized>(
     state: &State,
     tile: &Sequence<Item>,
     masks: &Sequence<Mask>,
@@ -205,7 +212,9 @@ pub trait MonoidFold: 'static {
     }
 
     #[doc(hidden)]
-    fn __expand_map(scope: &Scope, item: &ItemExpand) -> NativeExpand<Lanes>;
+    fn __expand_map(scope: &Scope, _: &ItemExpand) -> NativeExpand<Lanes> {
+        unmarked(scope)
+    }
 
     #[doc(hidden)]
     fn __expand_conclude(

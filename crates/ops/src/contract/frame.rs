@@ -142,3 +142,9 @@ pub(crate) fn unrepresentable(what: &str, value: f64, accumulator: ElemType) -> 
         )
     })
 }
+
+/// Stands in for the kernel code of an `impl` that lacks its attribute, and reports the mistake.
+pub(crate) fn unmarked(scope: &Scope) -> NativeExpand<Lanes> {
+    scope.push_error("has no kernel code; write `#[op]` above its `impl`");
+    number::expand(scope, 0.0)
+}

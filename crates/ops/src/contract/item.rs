@@ -52,6 +52,11 @@ impl Item {
         Lanes::cast_from(self.raw_input(at))
     }
 
+    /// The element of input `at`, converted straight to `T`. Nothing is lost if `T` holds it.
+    pub fn input_as<T: Scalar>(&self, #[comptime] at: usize) -> Vector<T, Width> {
+        Vector::cast_from(self.raw_input(at))
+    }
+
     /// The element in its own type, widened to at least 32 bits.
     pub fn raw(&self) -> Vector<Input, Width> {
         self.raw_input(0usize)

@@ -2,9 +2,11 @@
 
 use cubecl::prelude::*;
 
+use super::frame::unmarked;
 use super::item::{Item, ItemExpand, Lanes};
 
-/// An element-wise function of one or more values. Implement it with `#[cube] impl`.
+/// An element-wise function of one or more values. Implement it with `#[op] impl`, or write one
+/// in place with [`map!`](crate::map).
 ///
 /// [`Op::of`](super::Op::of) applies it to the inputs as they are read, and
 /// [`Op::then`](super::Op::then) to an op's results as they are written.
@@ -22,9 +24,15 @@ pub trait Map: Sized + 'static {
     #[doc(hidden)]
     const FITS_UP_TO_BITS: Option<usize> = None;
 
+    /// Whether its value is never below 0, though it subtracts.
+    #[doc(hidden)]
+    const NEVER_NEGATIVE: bool = false;
+
     /// The value for [`Item::input`] 0, 1, and so on.
     fn apply(item: &Item) -> Lanes;
 
     #[doc(hidden)]
-    fn __expand_apply(scope: &Scope, item: &ItemExpand) -> NativeExpand<Lanes>;
+    fn __expand_apply(scope: &Scope, _: &ItemExpand) -> NativeExpand<Lanes> {
+        unmarked(scope)
+    }
 }

@@ -1,7 +1,8 @@
 //! What an op implements.
 //!
-//! An op is a type with two parts. [`Op`] runs on the host and names the types. [`Fold`], or the
-//! shorter [`MonoidFold`], is `#[cube]` code that works lane by lane on vectors.
+//! An op is a type with two parts. [`Op`] runs on the host and names the types. The other is kernel
+//! code that works lane by lane on vectors: [`MonoidFold`] for one total, [`TypedFold`] for a struct
+//! of several, or [`Fold`] for slots whose number or types depend on the call.
 
 mod arity;
 pub(crate) mod call;
@@ -18,10 +19,16 @@ mod reduction;
 mod rehearsal;
 mod signature;
 mod signs;
+mod slots;
 mod table;
+#[doc(hidden)]
+pub mod typed;
 mod types;
 
 pub use arity::*;
+#[doc(hidden)]
+pub use cubefold_macros::formula;
+pub use cubefold_macros::{op, state};
 pub use fold::*;
 pub use frame::{Param, enter, number, param};
 pub use item::*;
@@ -32,6 +39,9 @@ pub(crate) use rehearsal::rehearse;
 pub use signature::*;
 #[doc(hidden)]
 pub use signs::keep_signs;
+pub use slots::{Slots, select_state};
+pub(crate) use slots::{pack, unpack};
 #[doc(hidden)]
 pub use table::*;
+pub use typed::TypedFold;
 pub use types::*;

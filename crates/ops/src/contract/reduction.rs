@@ -8,6 +8,7 @@ use super::fold::Fold;
 use super::map::Map;
 use super::rehearsal::rehearse;
 use super::signature::Signature;
+use super::slots::SlotTypes;
 use super::types::Types;
 use crate::dtype::F64;
 use crate::{Error, Result};
@@ -51,11 +52,11 @@ pub struct MapInput<F, M>(pub F, pub M);
 #[derive(Clone, Copy, Debug)]
 pub struct MapOutput<F, M>(pub F, pub M);
 
-/// Any [`Fold`], or a built-in op whose signature brings the code of other ops.
+/// Any fold, or a built-in op whose signature brings the code of other ops.
 #[doc(hidden)]
 #[diagnostic::on_unimplemented(
     message = "`{Self}` has no kernel code",
-    note = "write `#[cube] impl MonoidFold for {Self}`, or `Fold` for a state of several slots"
+    note = "write `#[op] impl MonoidFold for {Self}`, or `#[op] impl TypedFold` for a state of several slots"
 )]
 pub trait HasCode: 'static {
     /// Its own code, and the monoid that combines its one slot.
@@ -81,7 +82,7 @@ pub(crate) fn signature_of<F: Op>(op: &F, types: &Types) -> Result<Signature> {
             signature = op.signature(&types.reading(signature.inputs))?;
         }
         check_declared(&signature, F::Outputs::COUNT)?;
-        rehearse(implemented(signature, code, monoid), types)
+        rehearse(implemented(signature, code, monoid, types), types)
     })
 }
 
@@ -101,8 +102,18 @@ fn check_declared(signature: &Signature, results: usize) -> Result<()> {
 }
 
 /// `signature` with `code` as its own. The slot of a `monoid` has the type that it is combined in.
-fn implemented(signature: Signature, code: Code, monoid: Option<Monoid>) -> Signature {
+fn implemented(
+    signature: Signature,
+    code: Code,
+    monoid: Option<Monoid>,
+    types: &Types,
+) -> Signature {
     let signature = Signature { code: Some(code), members: Vec::new(), ..signature };
+    if let Some(list) = code.slots {
+        let mut slots = Vec::new();
+        list(SlotTypes { accumulator: signature.accumulator, index: types.index }, &mut slots);
+        return signature.slots(slots);
+    }
     let Some(monoid) = monoid else { return signature };
     let slot = monoid.working_type(signature.accumulator);
     signature.slots([slot]).combined_by(monoid)

@@ -8,7 +8,7 @@ use cubecl::ir::ElemType;
 use crate::dtype::{self, F16, F32, F64, I32, I64, TypeSet, U32, U64};
 
 /// The most inputs of an op.
-pub const MAX_INPUTS: usize = 4;
+pub const MAX_INPUTS: usize = 8;
 /// The most outputs of an op.
 pub const MAX_OUTPUTS: usize = 8;
 

@@ -10,8 +10,7 @@ use crate::contract::{Mask, Words};
 const ZERO_EXPONENT: i64 = -(1 << 20);
 
 /// `value * 2^exponent`.
-#[derive(CubeType, Clone, Copy)]
-#[expand(derive(Clone, Copy))]
+#[state]
 pub(crate) struct Scaled {
     pub value: Lanes,
     pub exponent: Keys,

@@ -18,7 +18,9 @@ pub(super) struct PerOperand {
 impl PerOperand {
     /// The numbers of a pass that reads states.
     pub fn reading(input: usize, outputs: [usize; MAX_OUTPUTS]) -> Self {
-        Self { inputs: [input, 0, 0, 0], outputs, ..Self::default() }
+        let mut inputs = [0; MAX_INPUTS];
+        inputs[0] = input;
+        Self { inputs, outputs, ..Self::default() }
     }
 
     pub fn times(self, factor: usize) -> Self {

@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod api;
+mod authoring;
 mod back_ends;
 mod composition;
 mod failures;
@@ -16,6 +17,7 @@ mod optional;
 mod partial;
 mod plans;
 mod range;
+mod released;
 mod segments;
 mod selection;
 mod threads;

@@ -181,6 +181,37 @@ impl Map for Loops {
     }
 }
 
+#[derive(Clone)]
+struct Unmarked;
+
+impl Map for Unmarked {
+    fn apply(item: &Item) -> Lanes {
+        item.value()
+    }
+}
+
+impl Op for Unmarked {
+    type Outputs = One;
+
+    fn signature(&self, types: &Types) -> Result<Signature> {
+        Ok(Signature::float("unmarked", types))
+    }
+}
+
+impl MonoidFold for Unmarked {
+    const MONOID: Monoid = Monoid::Sum;
+
+    fn map(item: &Item) -> Lanes {
+        item.value()
+    }
+}
+
+#[test]
+fn a_forgotten_attribute_is_named() {
+    assert_refused(Unmarked, "write `#[op]`");
+    assert_refused(Sum.of(Unmarked), "write `#[op]`");
+}
+
 #[test]
 fn each_mistake_in_a_map_names_its_fix() {
     assert_refused(Sum.of(NoInputs), "`INPUTS`");

@@ -37,7 +37,7 @@ fn describe_in_floats<M: Map>(map: &M, types: &Types) -> Result<Signature> {
 fn describe_in_integers<M: Map>(map: &M, wide: bool, types: &Types) -> Result<Signature> {
     let (signed, unsigned) = if wide { (I64, U64) } else { (I32, U32) };
     let is_signed = types.input.is_signed_int()
-        || M::FITS_UP_TO_BITS.is_none() && describe(map, signed, types)?.traits.subtracts;
+        || !M::NEVER_NEGATIVE && describe(map, signed, types)?.traits.subtracts;
     describe(map, if is_signed { signed } else { unsigned }, types)
 }
 

@@ -6,23 +6,23 @@ use crate::contract::prelude::*;
 ///
 /// The first NaN wins, `-0` equals `0`, and no elements is an error.
 #[derive(Clone, Copy, Debug)]
-pub struct Position<const LARGEST: bool, const VALUE: bool>;
+pub struct ArgExtremum<const LARGEST: bool, const VALUE: bool>;
 
-/// The position of the largest element; see [`Position`].
-pub const ArgMax: Position<true, false> = Position;
-/// The position of the smallest element; see [`Position`].
-pub const ArgMin: Position<false, false> = Position;
-/// The largest element and its position, in one pass; see [`Position`].
-pub const MaxWithIndex: Position<true, true> = Position;
-/// The smallest element and its position, in one pass; see [`Position`].
-pub const MinWithIndex: Position<false, true> = Position;
+/// The position of the largest element; see [`ArgExtremum`].
+pub const ArgMax: ArgExtremum<true, false> = ArgExtremum;
+/// The position of the smallest element; see [`ArgExtremum`].
+pub const ArgMin: ArgExtremum<false, false> = ArgExtremum;
+/// The largest element and its position, in one pass; see [`ArgExtremum`].
+pub const MaxWithIndex: ArgExtremum<true, true> = ArgExtremum;
+/// The smallest element and its position, in one pass; see [`ArgExtremum`].
+pub const MinWithIndex: ArgExtremum<false, true> = ArgExtremum;
 
 const RANK: usize = 0;
 const AT: usize = 1;
 /// The element's own bits, since equal ranks need not mean equal bits.
 const BITS: usize = 2;
 
-impl<const LARGEST: bool> Op for Position<LARGEST, false> {
+impl<const LARGEST: bool> Op for ArgExtremum<LARGEST, false> {
     type Outputs = One;
 
     fn signature(&self, types: &Types) -> Result<Signature> {
@@ -32,11 +32,11 @@ impl<const LARGEST: bool> Op for Position<LARGEST, false> {
     }
 }
 
-impl<const LARGEST: bool> Op for Position<LARGEST, true> {
+impl<const LARGEST: bool> Op for ArgExtremum<LARGEST, true> {
     type Outputs = Two;
 
     fn signature(&self, types: &Types) -> Result<Signature> {
-        let mut signature = Position::<LARGEST, false>.signature(types)?;
+        let mut signature = ArgExtremum::<LARGEST, false>.signature(types)?;
         signature.name = if LARGEST { "max_with_index" } else { "min_with_index" };
         signature.slots.push(signature.slots[RANK]);
         Ok(signature.outputs([Output::Value(types.input), Output::Position]))
@@ -44,7 +44,7 @@ impl<const LARGEST: bool> Op for Position<LARGEST, true> {
 }
 
 #[cube]
-impl<const LARGEST: bool, const VALUE: bool> Fold for Position<LARGEST, VALUE> {
+impl<const LARGEST: bool, const VALUE: bool> Fold for ArgExtremum<LARGEST, VALUE> {
     fn identity() -> State {
         let least = Keys::new(Key::min_value());
         let state = State::of(least).and(Indices::new(Index::max_value()));
