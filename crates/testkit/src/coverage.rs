@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use cubefold_kernels::{Hardware, Plan};
+use cubefold_reduce::config::FoldConfig;
 
 /// The names of the paths that were taken.
 #[derive(Debug, Default)]
@@ -16,18 +17,17 @@ fn variant(value: impl std::fmt::Debug) -> String {
 impl Coverage {
     pub fn record(&mut self, plan: &Plan) {
         for pass in &plan.passes {
-            let Some(pass) = pass.program.folding() else { continue };
-            let (reading, how) = (pass.blueprint.reading, pass.blueprint.accumulation);
+            let Some(fold) = pass.routine.downcast::<FoldConfig>() else { continue };
+            let (load, how) = (fold.load, fold.accumulation);
             self.0.extend([
-                format!("reader {}", variant(reading.reader)),
-                format!("arrangement {}", variant(reading.arrangement)),
-                format!("bounds {}", variant(reading.bounds)),
+                format!("regime {}", variant(load.regime)),
+                format!("bounds {}", variant(load.bounds)),
                 format!("drain {}", variant(how.layout().plane_drain())),
                 format!("drain {}", variant(how.final_drain())),
                 format!("plan {}", variant(how.layout().plan)),
                 format!("write {}", variant(how.mode())),
                 format!("old value {}", variant(how.cell_read())),
-                format!("reads {}", if pass.blueprint.table.lifts { "elements" } else { "states" }),
+                format!("reads {}", if fold.table.lifts { "elements" } else { "states" }),
             ]);
         }
     }
@@ -35,12 +35,11 @@ impl Coverage {
     /// The paths that `hardware` has and that were not taken.
     pub fn missing(&self, hardware: &Hardware) -> Vec<&'static str> {
         let mut wanted = vec![
-            "reader Parallel",
-            "reader Perpendicular",
-            "arrangement Plain",
-            "arrangement Peeled",
-            "arrangement Packed",
-            "arrangement Flat",
+            "regime Rows",
+            "regime Columns",
+            "regime PeeledRows",
+            "regime PackedRows",
+            "regime JoinedRows",
             "bounds Unchecked",
             "bounds Mask",
             "bounds Branch",

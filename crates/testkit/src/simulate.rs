@@ -8,10 +8,11 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, ensure};
 use cubecl::prelude::AddressType;
 use cubefold_kernels::{Hardware, Plan, Reader};
-use cubefold_reduce::engine::{Arrangement, Columns, Offsets, POSITION, Row, Run, Task};
+use cubefold_reduce::config::{FoldConfig, Regime};
+use cubefold_reduce::index::{Offsets, POSITION, Run, Task, TaskSplit};
 use cubefold_reduce::plan::{BufferId, Pass, View};
-use cubefold_reduce::program::{Folding, Program};
-use cubefold_reduce::select::Step;
+use cubefold_reduce::readers::{Columns, Row};
+use cubefold_reduce::routines::select::{Select, Step};
 use cubefold_tile::{
     Bounds, CellRead, InitFrom, Window, WriteMode, drain_elects, member_of, team_of,
 };
@@ -41,19 +42,15 @@ pub struct Traffic {
 /// Checks that no pass of `plan` exceeds a limit of `hardware`. It takes no time at any size.
 pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
     for pass in &plan.passes {
-        let layout = pass.program.layout();
-        let (state_bytes, width, tasks, tasks_per_team) = match &pass.program {
-            Program::Fold(Folding { blueprint, walk, .. }) => (
-                pass.signature.state_bytes() * blueprint.cells_per_commit(),
-                blueprint.reading.width,
-                walk.cuts.tasks,
-                walk.cuts.tasks_per_team,
-            ),
+        let layout = pass.routine.layout();
+        let TaskSplit { tasks, tasks_per_team, .. } = pass.space.split;
+        let (state_bytes, width) = if let Some(fold) = pass.routine.downcast::<FoldConfig>() {
+            (pass.signature.state_bytes() * fold.cells_per_commit(), fold.load.width)
+        } else {
+            let Select { config, .. } = pass.routine.downcast().context("an unknown routine")?;
             // A step adds up at most ten counts across a team.
-            Program::Select(recipe, sweep) => {
-                let counts = if recipe.step == Step::Count { 10 } else { 3 };
-                (counts * pass.index.size(), recipe.width, sweep.tasks, sweep.tasks_per_team)
-            }
+            let counts = if config.step == Step::Count { 10 } else { 3 };
+            (counts * pass.index.size(), config.width)
         };
         let shared = layout.shared_states() * state_bytes;
         let limits = [
@@ -100,11 +97,11 @@ pub fn simulate(
     }
     let mut traffic = Traffic::default();
     for (number, pass) in plan.passes.iter().enumerate() {
-        let folding = pass.program.folding().context("only folds are simulated")?;
+        let config = pass.routine.downcast::<FoldConfig>().context("only folds are simulated")?;
         let mut launch = Launch {
             plan,
             pass,
-            folding,
+            config,
             input,
             memory: &mut memory,
             written: HashSet::new(),
@@ -113,7 +110,7 @@ pub fn simulate(
         };
         let sectors =
             launch.run(hardware).with_context(|| format!("in pass {} of {plan}", number + 1))?;
-        traffic.sectors += if folding.blueprint.table.lifts { sectors } else { 0 };
+        traffic.sectors += if config.table.lifts { sectors } else { 0 };
     }
 
     let (cells, within) = partition(input, reduced);
@@ -146,7 +143,7 @@ type Memory = HashMap<(BufferId, usize), u64>;
 struct Launch<'a> {
     plan: &'a Plan,
     pass: &'a Pass,
-    folding: &'a Folding,
+    config: &'a FoldConfig,
     input: &'a View,
     memory: &'a mut Memory,
     written: HashSet<(BufferId, usize)>,
@@ -159,25 +156,25 @@ struct Launch<'a> {
 impl Launch<'_> {
     /// Returns the sectors touched.
     fn run(&mut self, hardware: &Hardware) -> Result<usize> {
-        let (Folding { walk, blueprint, .. }, cubes) = (self.folding, self.pass.cubes);
-        let (layout, drain) = (blueprint.layout(), blueprint.accumulation.final_drain());
+        let (config, Pass { space, cubes, .. }) = (self.config, self.pass);
+        let (layout, drain) = (config.accumulation.layout(), config.accumulation.final_drain());
 
         let mut sectors = 0;
-        for (cube, turn) in (0..cubes[0] * cubes[1])
-            .flat_map(|cube| (0..walk.cuts.tasks_per_team).map(move |turn| (cube, turn)))
-        {
+        for (cube, iteration) in (0..cubes[0] * cubes[1]).flat_map(|cube| {
+            (0..space.split.tasks_per_team).map(move |iteration| (cube, iteration))
+        }) {
             let mut teams = vec![Vec::new(); layout.teams()];
             let mut writers = Vec::new();
             for unit in 0..layout.units {
-                let task = walk.locate(
-                    walk.task_number(cube, unit, turn, layout),
+                let task = space.locate(
+                    space.task_number(cube, unit, iteration, layout),
                     member_of(unit, layout.team),
-                    blueprint.reading,
+                    config.load,
                 );
                 let cells = &mut teams[team_of(unit, layout.team)];
                 cells.resize(task.cells, 0);
                 self.iterations = 0;
-                match blueprint.reading.reader {
+                match config.load.regime.reader() {
                     Reader::Parallel => self.rows(&task, cells)?,
                     Reader::Perpendicular => self.columns(&task, cells)?,
                 }
@@ -201,16 +198,16 @@ impl Launch<'_> {
     }
 
     fn rows(&mut self, task: &Task, cells: &mut [u64]) -> Result<()> {
-        let (walk, reading) = (&self.folding.walk, self.folding.blueprint.reading);
+        let (space, load) = (&self.pass.space, self.config.load);
         for (cell, state) in cells.iter_mut().enumerate() {
-            let origin = task.origin.step(&walk.cells.strides, cell);
+            let origin = task.origin.step(&space.cells.strides, cell);
             for line in 0..task.lines {
-                let start = walk.line(&origin, task, line, reading);
-                let row = Row::new(&start, &walk.span.strides, task.span_len, task.way, reading);
-                self.iterations += 2 + Run::count(row.tiles, reading) + row.tiles;
+                let start = space.line(&origin, task, line, load);
+                let row = Row::new(&start, &space.span.strides, task.span_len, task.rank, load);
+                self.iterations += 2 + Run::count(row.tiles, load) + row.tiles;
                 let mut add = |_, value: u64| *state = state.wrapping_add(value);
-                for (tile, k) in tiles(row.tiles, self.folding)
-                    .flat_map(|tile| (0..reading.tile).map(move |k| (tile, k)))
+                for (tile, k) in tiles(row.tiles, self.config)
+                    .flat_map(|tile| (0..load.tile).map(move |k| (tile, k)))
                 {
                     self.read(&row.tile(tile).step(&row.step, k), None, 0, &mut add)?;
                 }
@@ -219,7 +216,7 @@ impl Launch<'_> {
                     self.read(&row.single(single), None, 0, &mut add)?;
                 }
                 ensure!(
-                    row.edges <= 1 + usize::from(reading.arrangement == Arrangement::Peeled),
+                    row.edges <= 1 + usize::from(load.regime == Regime::PeeledRows),
                     "a row has too many edges"
                 );
                 for (at, window) in (0..row.edges).map(|edge| row.edge(edge)) {
@@ -231,14 +228,14 @@ impl Launch<'_> {
     }
 
     fn columns(&mut self, task: &Task, cells: &mut [u64]) -> Result<()> {
-        let (walk, reading) = (&self.folding.walk, self.folding.blueprint.reading);
-        let columns = Columns::new(walk, task, reading);
-        ensure!(columns.vectors <= self.folding.blueprint.strip, "a block overflows its bank");
+        let (space, load) = (&self.pass.space, self.config.load);
+        let columns = Columns::new(space, task, load);
+        ensure!(columns.vectors <= self.config.outputs_per_task, "a block overflows its bank");
         for line in 0..task.lines {
             let first_row =
-                walk.line(&task.origin.step(&walk.span.strides, task.way), task, line, reading);
+                space.line(&task.origin.step(&space.span.strides, task.rank), task, line, load);
             self.iterations += 4 + 8 * columns.tiles;
-            for tile in tiles(columns.tiles, self.folding) {
+            for tile in tiles(columns.tiles, self.config) {
                 let (rows, alone) = (columns.rows_of(tile), Run { first: tile, end: tile + 1 });
                 for (vector, row) in (0..columns.vectors)
                     .flat_map(|vector| (rows.first..rows.end).map(move |row| (vector, row)))
@@ -251,7 +248,7 @@ impl Launch<'_> {
                     } else {
                         first_unchecked + (row - rows.first) * distance
                     };
-                    let first = vector * reading.width;
+                    let first = vector * load.width;
                     let mut add = |lane: usize, value: u64| {
                         cells[first + lane] = cells[first + lane].wrapping_add(value)
                     };
@@ -275,49 +272,48 @@ impl Launch<'_> {
         cell: usize,
         add: &mut impl FnMut(usize, u64),
     ) -> Result<()> {
-        let (Folding { walk, blueprint, pitches, .. }, Pass { ports, buffers, .. }) =
-            (self.folding, self.pass);
-        let reading = blueprint.reading;
-        let lanes = if reading.reader == Reader::Parallel {
-            &walk.span.strides
+        let (config, Pass { space, tensors, buffers, .. }) = (self.config, self.pass);
+        let load = config.load;
+        let lanes = if load.regime.reader() == Reader::Parallel {
+            &space.span.strides
         } else {
-            &walk.cells.strides
+            &space.cells.strides
         };
-        let port = ports.sources[0];
-        if port.vectors.is_some() && reading.arrangement != Arrangement::Packed {
+        let tensor = tensors.sources[0];
+        if tensor.vectors.is_some() && load.regime != Regime::PackedRows {
             ensure!(
-                at.of(port.operand).is_multiple_of(reading.width),
+                at.of(tensor.operand).is_multiple_of(load.width),
                 "a vector load is misaligned"
             );
         }
-        self.iterations += window
-            .map_or(0, |window| if window.covers(reading.width) { 1 } else { 2 + reading.width });
-        let window = window.unwrap_or(Window::leading(reading.width));
+        self.iterations +=
+            window.map_or(0, |window| if window.covers(load.width) { 1 } else { 2 + load.width });
+        let window = window.unwrap_or(Window::leading(load.width));
         ensure!(
-            reading.bounds != Bounds::Unchecked || window.covers(reading.width),
+            load.bounds != Bounds::Unchecked || window.covers(load.width),
             "an unchecked read overhangs"
         );
 
-        for lane in window.first..window.end.min(reading.width) {
+        for lane in window.first..window.end.min(load.width) {
             let element = |operand| at.of(operand).wrapping_add(lane * lanes.of(operand));
-            let offset = element(port.operand);
-            if blueprint.table.lifts {
+            let offset = element(tensor.operand);
+            if config.table.lifts {
                 ensure!(offset < self.input.buffer_len, "offset {offset} is outside the input");
-                self.sectors.insert(offset * port.dtype.size() / SECTOR_BYTES);
-                let narrow_rows = (cell + lane).checked_div(walk.flat.period).unwrap_or(0);
+                self.sectors.insert(offset * tensor.dtype.size() / SECTOR_BYTES);
+                let narrow_rows = (cell + lane).checked_div(space.joined.period).unwrap_or(0);
                 add(
                     lane,
                     fingerprint(
                         offset,
-                        element(POSITION) + narrow_rows * walk.flat.position_stride,
+                        element(POSITION) + narrow_rows * space.joined.position_stride,
                     ),
                 );
                 continue;
             }
-            let mut slots = ports.sources.iter().map(|port| {
+            let mut slots = tensors.sources.iter().map(|tensor| {
                 self.memory.remove(&(
-                    buffers[port.scalars.expect("sources have scalars")],
-                    offset + port.layer * pitches[0],
+                    buffers[tensor.scalars.expect("sources have scalars")],
+                    offset + tensor.layer * space.source_pitch,
                 ))
             });
             let state =
@@ -329,24 +325,24 @@ impl Launch<'_> {
     }
 
     fn write(&mut self, task: &Task, states: &[u64]) -> Result<()> {
-        let (Folding { walk, blueprint, pitches, .. }, Pass { ports, buffers, .. }) =
-            (self.folding, self.pass);
-        let (how, width) = (blueprint.accumulation, blueprint.cells_per_commit());
-        for port in &ports.sinks {
-            let buffer = buffers[port.scalars.or(port.vectors).context("a port has no binding")?];
+        let (config, Pass { space, tensors, buffers, .. }) = (self.config, self.pass);
+        let (how, width) = (config.accumulation, config.cells_per_commit());
+        for tensor in &tensors.sinks {
+            let buffer =
+                buffers[tensor.scalars.or(tensor.vectors).context("a port has no binding")?];
             let len = match buffer {
                 BufferId::Output(at) => self.plan.outputs[at].buffer_len,
-                BufferId::Scratch(at) => self.plan.scratch[at] / port.dtype.size(),
+                BufferId::Scratch(at) => self.plan.scratch[at] / tensor.dtype.size(),
                 BufferId::Input(_) | BufferId::Offsets => 0,
             };
-            let first = task.origin.of(port.operand) + port.layer * pitches[1];
+            let first = task.origin.of(tensor.operand) + tensor.layer * space.sink_pitch;
             let whole = first.is_multiple_of(width) && states.len() == width;
             ensure!(
-                port.vectors.is_none() || states.is_empty() || whole,
+                tensor.vectors.is_none() || states.is_empty() || whole,
                 "a vector store is misaligned or partial"
             );
             for (cell, &state) in states.iter().enumerate() {
-                let place = (buffer, first + cell * walk.cells.strides.of(port.operand));
+                let place = (buffer, first + cell * space.cells.strides.of(tensor.operand));
                 ensure!(place.1 < len, "{place:?} is out of bounds");
                 ensure!(
                     self.written.insert(place) || how.mode() == WriteMode::Accumulate,
@@ -366,9 +362,9 @@ impl Launch<'_> {
 }
 
 /// The tiles, run by run.
-fn tiles(count: usize, pass: &Folding) -> impl Iterator<Item = usize> + use<> {
-    let reading = pass.blueprint.reading;
-    (0..Run::count(count, reading))
-        .map(move |number| Run::new(number, count, reading))
+fn tiles(count: usize, config: &FoldConfig) -> impl Iterator<Item = usize> + use<> {
+    let load = config.load;
+    (0..Run::count(count, load))
+        .map(move |number| Run::new(number, count, load))
         .flat_map(|run| run.first..run.end)
 }

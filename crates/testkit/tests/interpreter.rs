@@ -1,14 +1,15 @@
 //! The kernels of selections and segments, interpreted for described devices.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use cubefold_kernels::dtype::{F32, I32};
 use cubefold_kernels::ops::ArgMax;
 use cubefold_kernels::{Family, Sharing, Strategy};
+use cubefold_reduce::index::IterSpace;
 use cubefold_reduce::plan::{Problem, Segmented, View, plan};
-use cubefold_reduce::program::Program;
-use cubefold_reduce::select::Sweep;
+use cubefold_reduce::routines::select::{Scalars, Select};
 use cubefold_testkit::case::hash;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::interpret::Interpreter;
@@ -121,18 +122,19 @@ fn offsets_that_nobody_checked_stay_in_bounds() {
 #[test]
 fn a_damaged_selection_is_caught() {
     let interpreter = Interpreter::new(Described::H100);
-    let damages: [(fn(&mut Sweep), &str); 3] = [
-        (|sweep| sweep.len += 1, "out of bounds"),
-        (|sweep| sweep.k += 1, "out of bounds"),
-        (|sweep| sweep.tasks -= 1, "expected"),
+    type Damage = fn(&mut IterSpace, &mut Scalars);
+    let damages: [(Damage, &str); 3] = [
+        (|space, _| space.span.len += 1, "out of bounds"),
+        (|_, scalars| scalars.k += 1, "out of bounds"),
+        (|space, _| space.split.tasks -= 1, "expected"),
     ];
     for (damage, complaint) in damages {
         let trial = top_k([19, 37], 5, forcing(Family::Insertion, 1));
         let mut planned = trial.plan(&Described::H100.hardware()).unwrap();
-        let Program::Select(_, sweep) = &mut planned.plan.passes[0].program else {
-            panic!("an insertion is one step")
-        };
-        damage(sweep);
+        let pass = &mut planned.plan.passes[0];
+        let mut select = *pass.routine.downcast::<Select>().expect("an insertion is one step");
+        damage(&mut pass.space, &mut select.scalars);
+        pass.routine = Arc::new(select);
         let error = format!("{:#}", interpreter.check(&trial, &planned).unwrap_err());
         assert!(error.contains(complaint), "{error}");
     }

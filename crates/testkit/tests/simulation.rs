@@ -5,8 +5,8 @@ use std::path::Path;
 use cubecl::prelude::KernelMetadata;
 use cubefold_kernels::dtype::{F32, U8};
 use cubefold_kernels::{Error, Hardware, Processor, Sharing};
+use cubefold_reduce::index::IterSpace;
 use cubefold_reduce::plan::Pass;
-use cubefold_reduce::program::{Folding, Program};
 use cubefold_testkit::case::Case;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::simulate::{Traffic, check_limits, simulate};
@@ -68,19 +68,16 @@ fn many_cores_and_rows_of_cubes_divide_the_work() {
 #[test]
 fn a_damaged_plan_is_caught() {
     let hardware = Described::H100.hardware();
-    let damages: [fn(&mut Folding); 4] = [
-        |pass| pass.walk.cuts.span_part_len -= 4,
-        |pass| pass.walk.cuts.tasks -= 1,
-        |pass| pass.walk.origin.operands[1] += 4,
-        |pass| pass.walk.cells.strides.operands[2] = 0,
+    let damages: [fn(&mut IterSpace); 4] = [
+        |space| space.split.span_part_len -= 4,
+        |space| space.split.tasks -= 1,
+        |space| space.origin.operands[1] += 4,
+        |space| space.cells.strides.operands[2] = 0,
     ];
     for damage in damages {
         let mut planned = Trial::dense("sum", F32, &[5, 1024], &[1]).plan(&hardware).unwrap();
         walk(&hardware, &planned).unwrap();
-        let Program::Fold(first) = &mut planned.plan.passes[0].program else {
-            panic!("a sum folds")
-        };
-        damage(first);
+        damage(&mut planned.plan.passes[0].space);
         assert!(walk(&hardware, &planned).is_err());
     }
 }
@@ -102,11 +99,8 @@ fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
             };
             check_limits(&plan, &hardware).unwrap();
             let (first, context) = (&plan.passes[0], format!("{} on {device:?}: {plan}", case.id));
-            let layout = first.program.layout();
-            let tasks = match &first.program {
-                Program::Fold(folding) => folding.walk.cuts.tasks,
-                Program::Select(_, sweep) => sweep.tasks,
-            };
+            let layout = first.routine.layout();
+            let tasks = first.space.split.tasks;
             let bytes = view.buffer_len * case.dtype.size();
             let filled = match hardware.processor {
                 Processor::Cpu { cores, .. } => {
@@ -148,8 +142,8 @@ fn a_launch_of_more_than_two_to_the_32_units_takes_rows_of_cubes() {
     trial.strategy.sharing = Some(Sharing::Plane);
     let plan = trial.plan(&hardware).unwrap().plan;
     check_limits(&plan, &hardware).unwrap();
-    let Pass { cubes: [x, y], program, .. } = &plan.passes[0];
-    assert!(x * y * program.layout().units >= 1 << 33, "{plan}");
+    let Pass { cubes: [x, y], routine, .. } = &plan.passes[0];
+    assert!(x * y * routine.layout().units >= 1 << 33, "{plan}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cubecl::client::Client;
 use cubecl::tune::{LocalTuner, Tunable, TunableSet};
+use cubefold_reduce::config::FoldConfig;
 use cubefold_reduce::plan::{Plan, Strategy};
 use cubefold_reduce::{Error, Result};
 
@@ -33,7 +34,10 @@ impl Contest {
 fn key(call: &Call, plan: &Plan) -> String {
     let class = |len: usize| len.max(1).ilog(4);
     let (input, signature) = (call.inputs[0], &plan.signature);
-    let first = plan.passes.first().and_then(|pass| pass.program.folding());
+    let first = plan
+        .passes
+        .first()
+        .and_then(|pass| Some((pass.routine.downcast::<FoldConfig>()?, &pass.space)));
     format!(
         "{} of {}, state {}, elements 4^{}, results 4^{}, {:?}",
         signature.full_name(),
@@ -41,10 +45,10 @@ fn key(call: &Call, plan: &Plan) -> String {
         signature.state_bytes(),
         class(input.shape().iter().fold(1, |all, &len| len.saturating_mul(all))),
         class(plan.outputs[0].buffer_len),
-        first.map(|fold| (
-            fold.blueprint.reading.reader,
-            fold.blueprint.ragged,
-            class(fold.walk.span.len)
+        first.map(|(fold, space)| (
+            fold.load.regime.reader(),
+            fold.segment_pass,
+            class(space.span.len)
         )),
     )
 }

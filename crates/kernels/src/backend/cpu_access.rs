@@ -6,7 +6,7 @@ use cubecl::ir::prelude::*;
 use cubecl_llvm::shared::intrinsic::{call_op, i32_const_op};
 use cubecl_llvm::shared::to_llvm::ToLLVMDialect;
 use cubecl_llvm::shared::to_llvm::ty::cube_type_to_llvm;
-use cubefold_reduce::engine::CpuAccess;
+use cubefold_reduce::memory::CpuAccess;
 use pliron_llvm::op_interfaces::AlignableOpInterface;
 use pliron_llvm::ops::{LoadOp, StoreOp};
 use pliron_llvm::types::VoidType;

@@ -8,38 +8,40 @@ use std::sync::Arc;
 use cubecl::ir::ElemType;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
-use cubefold_reduce::engine::{self, Buffer, Declarer, Number, Port, Stored};
+use cubefold_reduce::index::{Declarer, Number};
+use cubefold_reduce::memory::{Buffer, CpuAccess, Stored, TensorRef, TensorSpec};
 use cubefold_reduce::op::{self, Param, Signature};
-use cubefold_reduce::plan::{Pass, Ports};
-use cubefold_reduce::program::Code;
+use cubefold_reduce::plan::{Pass, PassTensors};
 use cubefold_tile::Width;
 use smallvec::SmallVec;
 
 #[cfg(feature = "cpu")]
-const CPU_ACCESS: Option<engine::CpuAccess> = Some(crate::backend::cpu_access::ACCESS);
+const CPU_ACCESS: Option<CpuAccess> = Some(crate::backend::cpu_access::ACCESS);
 #[cfg(not(feature = "cpu"))]
-const CPU_ACCESS: Option<engine::CpuAccess> = None;
+const CPU_ACCESS: Option<CpuAccess> = None;
 
 /// The kernel of one pass. [`CubeKernel::define`] gives its IR, and needs no device.
 pub struct PassKernel {
-    key: Arc<Key>,
+    key: Arc<KernelKey>,
     pass: Pass,
     properties: Arc<DeviceProperties>,
 }
 
 /// Everything that the compiled code depends on.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Key {
+struct KernelKey {
     signature: Signature,
     index: ElemType,
-    code: Code,
-    ports: Ports,
+    routine: KernelId,
+    /// The outer kept axes, and the outer reduced ones.
+    axes: [usize; 2],
+    tensors: PassTensors,
     /// Each number of the pass, if it is compiled in.
     numbers: SmallVec<[Option<usize>; 48]>,
 }
 
 fn settings(pass: &Pass) -> KernelSettings {
-    let units = CubeDim::new_1d(pass.program.layout().units as u32);
+    let units = CubeDim::new_1d(pass.routine.layout().units as u32);
     KernelSettings::new(units.into(), ExecutionMode::Unchecked, pass.address)
 }
 
@@ -56,21 +58,25 @@ impl PassKernel {
         mut argument: impl FnMut(usize),
     ) -> Self {
         let mut numbers = SmallVec::new();
-        pass.program.declare(&mut Declarer::new(scope, &mut |number| {
-            numbers.push(match number {
-                Number::Fixed(value) => Some(value),
-                Number::Free(value) => {
-                    argument(value);
-                    None
-                }
-            });
-            0usize.into()
-        }));
-        let key = Key {
+        pass.routine.declare(
+            &pass.space,
+            &mut Declarer::new(scope, &mut |number| {
+                numbers.push(match number {
+                    Number::Fixed(value) => Some(value),
+                    Number::Free(value) => {
+                        argument(value);
+                        None
+                    }
+                });
+                0usize.into()
+            }),
+        );
+        let key = KernelKey {
             signature: pass.signature.clone(),
             index: pass.index,
-            code: pass.program.code(),
-            ports: pass.ports.clone(),
+            routine: pass.routine.id(),
+            axes: [pass.space.batches.len(), pass.space.lines.len()],
+            tensors: pass.tensors.clone(),
             numbers,
         };
         Self { key: Arc::new(key), pass: pass.clone(), properties }
@@ -102,15 +108,17 @@ impl CubeKernel for PassKernel {
         builder.device_properties(properties);
 
         let mut buffers = Sequence::<Buffer>::__expand_new(&builder.scope);
-        for binding in &pass.ports.bindings {
+        for binding in &pass.tensors.bindings {
             let buffer = bind(&mut builder, binding);
             buffers.__expand_push_method(&builder.scope, buffer);
         }
-        let program =
-            pass.program.declare(&mut Declarer::new(&Scope::dummy(), &mut |number| match number {
+        let arguments = pass.routine.declare(
+            &pass.space,
+            &mut Declarer::new(&Scope::dummy(), &mut |number| match number {
                 Number::Fixed(value) => value.into(),
                 Number::Free(_) => usize::expand_scalar(&mut builder),
-            }));
+            }),
+        );
 
         let mut params = Sequence::<Param>::__expand_new(&builder.scope);
         for (_, dtype) in key.signature.all_params() {
@@ -122,9 +130,17 @@ impl CubeKernel for PassKernel {
         let scope = &builder.scope;
         let access = CPU_ACCESS.filter(|_| properties.hardware.num_cpu_cores.is_some());
         op::enter::expand(scope, &key.signature, key.index, &params);
-        program.expand(scope, &pass.ports, |spec, pitch| {
-            Port::__expand_new(scope, &buffers, pitch, spec, access)
-        });
+        let open = |specs: &[TensorSpec], pitch| {
+            let mut tensors = Sequence::<TensorRef>::__expand_new(scope);
+            for &spec in specs {
+                let tensor = TensorRef::__expand_new(scope, &buffers, pitch, spec, access);
+                tensors.__expand_push_method(scope, tensor);
+            }
+            tensors
+        };
+        let sources = open(&pass.tensors.sources, arguments.space.source_pitch);
+        let sinks = open(&pass.tensors.sinks, arguments.space.sink_pitch);
+        pass.routine.expand(scope, &sources, &sinks, &arguments);
         op::keep_signs::expand(scope);
         builder.build()
     }
@@ -171,7 +187,7 @@ pub(crate) unsafe fn launch<'a>(
     buffers: impl Iterator<Item = &'a Handle>,
 ) {
     let mut launcher = KernelLauncher::new(settings(pass));
-    for (buffer, binding) in buffers.zip(&pass.ports.bindings) {
+    for (buffer, binding) in buffers.zip(&pass.tensors.bindings) {
         let element_bytes = binding.dtype.size() * binding.width;
         let len = buffer.size_in_used() as usize / element_bytes;
         launcher.declare_io(if binding.written {

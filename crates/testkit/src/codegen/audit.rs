@@ -7,10 +7,10 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use cubecl::prelude::{KernelId, KernelMetadata};
 use cubefold_kernels::Plan;
-use cubefold_reduce::engine::Arrangement;
+use cubefold_reduce::config::{FoldConfig, Regime};
+use cubefold_reduce::index::FIRST_INPUT;
 use cubefold_reduce::plan::Pass;
-use cubefold_reduce::program::{Folding, Program};
-use cubefold_reduce::select::{Role, Step};
+use cubefold_reduce::routines::select::{Select, Step};
 
 use super::sass::{Sass, output_of};
 use super::{kernel, targets};
@@ -88,16 +88,14 @@ impl<'a> Audit<'a> {
         }
         if timed {
             ensure!(
-                pass.ports.sources[0].vectors.is_some(),
+                pass.tensors.sources[0].vectors.is_some(),
                 "the plan has no vector loads:\n{plan}"
             );
             // A packed pass or a bisection gives each unit one tile, so it has no loop but is one.
-            let packed = match &pass.program {
-                Program::Fold(folding) => {
-                    folding.blueprint.reading.arrangement == Arrangement::Packed
-                }
-                Program::Select(recipe, _) => matches!(recipe.step, Step::Bisect(_)),
-            };
+            let (fold, select) =
+                (pass.routine.downcast::<FoldConfig>(), pass.routine.downcast::<Select>());
+            let packed = fold.is_some_and(|fold| fold.load.regime == Regime::PackedRows)
+                || select.is_some_and(|select| matches!(select.config.step, Step::Bisect(_)));
             let main = if packed { sass.wide_loads() } else { sass.main_loop() };
             let main = main.context("the main loop has no 128-bit loads")?;
             let elements = main.wide_loads * 16 / case.dtype.size();
@@ -117,15 +115,12 @@ impl<'a> Audit<'a> {
 
 /// Whether `pass` streams through the input, in stretches that can be whole vectors.
 fn reads_the_bulk(plan: &Plan, pass: &Pass) -> bool {
-    match &pass.program {
+    let span = &pass.space.span;
+    match pass.routine.downcast::<FoldConfig>() {
         // Segments of a few elements start anywhere, so neighbouring units share each sector.
-        Program::Fold(Folding { blueprint, walk, .. }) => {
-            blueprint.table.lifts && (blueprint.ragged.is_none() || walk.span.len >= 16)
-        }
-        // Down columns, a unit loads single entries, and its neighbours the ones beside them.
-        Program::Select(_, sweep) => {
-            std::ptr::eq(pass, &plan.passes[0]) && sweep.along.of(Role::Elements as usize) == 1
-        }
+        Some(fold) => fold.table.lifts && (fold.segment_pass.is_none() || span.len >= 16),
+        // Down columns, a selection's unit loads single entries, and its neighbours those beside them.
+        None => std::ptr::eq(pass, &plan.passes[0]) && span.strides.of(FIRST_INPUT) == 1,
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use cubecl::ir::Builtin;
 use cubecl::prelude::Scope;
-use cubefold_reduce::engine::{Declarer, Number};
+use cubefold_reduce::index::{Declarer, Number};
 use cubefold_reduce::plan::{BufferId, Pass};
 
 use super::program::{Memory, Pointer, Program, Register, Source, Step, Variable};
@@ -30,13 +30,16 @@ struct Launch<'a> {
 
 pub fn run(program: &Program, pass: &Pass, buffers: &mut Buffers) -> Result<()> {
     let mut numbers = Vec::new();
-    pass.program.declare(&mut Declarer::new(&Scope::dummy(), &mut |number| {
-        if let Number::Free(value) = number {
-            numbers.push(value);
-        }
-        0usize.into()
-    }));
-    let layout = pass.program.layout();
+    pass.routine.declare(
+        &pass.space,
+        &mut Declarer::new(&Scope::dummy(), &mut |number| {
+            if let Number::Free(value) = number {
+                numbers.push(value);
+            }
+            0usize.into()
+        }),
+    );
+    let layout = pass.routine.layout();
     let (units, plane_size) = (layout.units, layout.planes.size);
     let (registers, variables) = (vec![0; program.registers * units], Vec::new());
     let mut launch = Launch {
@@ -176,7 +179,7 @@ impl Launch<'_> {
             }
             Source::Number(at) => *self.numbers.get(at)?,
             Source::Len(at) => {
-                let binding = pass.ports.bindings[at];
+                let binding = pass.tensors.bindings[at];
                 self.buffers[&pass.buffers[at]].len() / (binding.dtype.size() * binding.width)
             }
             Source::Builtin(Builtin::UnitPos | Builtin::UnitPosX) => unit,
@@ -211,7 +214,7 @@ impl Launch<'_> {
         };
         match memory {
             Memory::Binding(at) => {
-                let binding = self.pass.ports.bindings[at];
+                let binding = self.pass.tensors.bindings[at];
                 ensure!(binding.written || !writes, "{memory:?} is read-only");
                 let bytes = self.buffers.get_mut(&self.pass.buffers[at]).context("no buffer")?;
                 let size = binding.dtype.size();

@@ -1,0 +1,294 @@
+//! One tensor, or one slot of the states between passes, as a kernel sees it.
+
+use cubecl::prelude::*;
+use cubefold_tile::{Bounds, MaskedView, State, Window, int, set_type};
+
+use super::access::{self, CpuAccess};
+use super::convert::{Stored, narrow, widen};
+use crate::dtype;
+use crate::index::Offsets;
+
+/// What a tensor is to the routine that uses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Role {
+    /// An input, an output or a slot of state, which a fold takes in order.
+    Positional,
+    /// The offsets that bound segments.
+    SegmentOffsets,
+    /// The elements to select from.
+    Elements,
+    /// What to give as the index of each element, in place of its position.
+    Payload,
+    /// The output of values.
+    Values,
+    /// The output of indices.
+    Indices,
+    /// For each row, the chunks to read, ascending.
+    Chunks,
+    /// For each row, a list of `k` keys.
+    Keys,
+    /// For each row, the positions that go with them.
+    Positions,
+    /// For each row, the counts of a radix round.
+    Histogram,
+    /// For each row, the digits of the k-th key that are settled, followed by zeros.
+    KeyPrefix,
+}
+
+/// How a tensor is bound.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct TensorSpec {
+    /// What it is for.
+    pub role: Role,
+    /// The element type.
+    pub dtype: ElemType,
+    /// The operand whose offsets it follows.
+    pub operand: usize,
+    /// Its place among the slots that share a buffer.
+    pub layer: usize,
+    /// The binding that has it as scalars, if any access is to a single element.
+    pub scalars: Option<usize>,
+    /// The binding that has it as vectors, if the planner proved them aligned.
+    pub vectors: Option<usize>,
+}
+
+/// A buffer whose element type is known only when the kernel is built.
+pub type Buffer = Box<[Stored]>;
+
+/// A tensor in a kernel.
+#[derive(CubeType, Clone)]
+#[expand(derive(Clone))]
+pub struct TensorRef {
+    scalars: Buffer,
+    vectors: Buffer,
+    base: usize,
+    #[cube(comptime)]
+    pub(crate) spec: TensorSpec,
+    #[cube(comptime)]
+    access: Option<CpuAccess>,
+}
+
+#[cube]
+fn typed<T: CubePrimitive>(buffer: &Buffer) -> Box<[T]> {
+    intrinsic!(|_scope| buffer.expand.into())
+}
+
+#[cube]
+impl TensorRef {
+    /// The tensor that `spec` picks from `buffers`; the layers of a buffer are `pitch` apart.
+    pub fn new(
+        buffers: &Sequence<Buffer>,
+        pitch: usize,
+        #[comptime] spec: TensorSpec,
+        #[comptime] access: Option<CpuAccess>,
+    ) -> TensorRef {
+        let scalars = comptime!(spec.scalars.or(spec.vectors).expect("a tensor has a binding"));
+        TensorRef {
+            scalars: typed::<Stored>(buffers.index(scalars)),
+            vectors: typed::<Stored>(buffers.index(comptime!(spec.vectors.unwrap_or(scalars)))),
+            base: int::mul::<usize>(pitch, spec.layer),
+            spec,
+            access,
+        }
+    }
+
+    /// Its own number among `at`.
+    pub(crate) fn offset(&self, at: &Offsets) -> usize {
+        at.of(comptime!(self.spec.operand))
+    }
+
+    fn view(&self, at: &Offsets, lanes: &Offsets, window: Window) -> MaskedView {
+        set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+        MaskedView {
+            offset: int::add::<usize>(self.base, self.offset(at)),
+            stride: self.offset(lanes),
+            window,
+        }
+    }
+
+    /// On a CPU, asks for the `len` elements that lie `ahead` of `at`.
+    pub(crate) fn prefetch(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        ahead: &Offsets,
+        #[comptime] len: usize,
+    ) {
+        let view = self.view(at, lanes, Window::leading(len));
+        let ahead = self.offset(ahead);
+        access::prefetch(&self.scalars[..], &view, ahead, len, comptime!(self.access));
+    }
+
+    /// `count` whole vectors, `step` apart.
+    pub(crate) fn read_tile<N: Size>(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        step: &Offsets,
+        ahead: &Offsets,
+        #[comptime] count: usize,
+    ) -> Sequence<State> {
+        let width = N::value().comptime();
+        let window = Window::leading(width);
+        let distance = self.offset(step);
+        let known_distance = int::as_constant::<usize>(distance).comptime();
+        let adjacent = comptime!(known_distance == Some(width as i128));
+        #[unroll]
+        for k in 0..comptime!(if adjacent { 1 } else { count }) {
+            self.prefetch(
+                &at.step(step, k),
+                lanes,
+                ahead,
+                comptime!(if adjacent { count * width } else { width }),
+            );
+        }
+
+        let vectors = typed::<Vector<Stored, N>>(&self.vectors);
+        let first_vector = int::div::<usize>(self.view(at, lanes, window).offset, width);
+        let vector_step = int::div::<usize>(distance, width);
+        let mut tile = Sequence::new();
+        #[unroll]
+        for k in 0..count {
+            let stored = if comptime!(self.spec.vectors.is_some()) {
+                vectors[int::add::<usize>(first_vector, int::mul::<usize>(vector_step, k))]
+            } else {
+                let view = self.view(&at.step(step, k), lanes, window);
+                access::load::<N>(&self.scalars[..], &view, comptime!(self.access))
+            };
+            tile.push(widen::<N>(stored, comptime!(self.spec.dtype)));
+        }
+        tile
+    }
+
+    /// One vector, whose lanes outside `window` hold anything.
+    pub(crate) fn read_edge<N: Size>(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        window: Window,
+        #[comptime] bounds: Bounds,
+    ) -> State {
+        self.read_view::<N>(&self.view(at, lanes, window), bounds)
+    }
+
+    /// The elements that can be loaded from `at`, where an axis of `len` starts.
+    pub(crate) fn room(&self, at: &Offsets, lanes: &Offsets, len: usize) -> usize {
+        let view = self.view(at, lanes, Window::leading(len));
+        let stride = int::as_constant::<usize>(view.stride).comptime();
+        if comptime!(stride == Some(1)) {
+            int::excess::<usize>(self.scalars.len(), view.offset)
+        } else {
+            len
+        }
+    }
+
+    /// The element at `offset`, as a `T`.
+    pub(crate) fn number<T: Numeric>(&self, offset: usize) -> T {
+        set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+        let stored = Vector::<Stored, Const<1>>::new(self.scalars[offset]);
+        let element = widen::<Const<1>>(stored, comptime!(self.spec.dtype));
+        let define!(Wide) = element.dtype(0usize);
+        T::cast_from(element.get::<Wide, Const<1>>(0usize).extract(0usize))
+    }
+
+    /// Writes the element at `offset`.
+    pub(crate) fn put<T: Numeric>(&self, offset: usize, value: T) {
+        let value = State::of(Vector::<T, Const<1>>::new(value));
+        let stored = narrow::<Const<1>>(&value, 0usize, comptime!(self.spec.dtype));
+        let mut scalars = typed::<Stored>(&self.scalars);
+        scalars[offset] = stored.extract(0usize);
+    }
+
+    /// Writes the element at `offset` from element `from` of `source`. Within one type it is not
+    /// converted, which could change a NaN's bits or flush a subnormal.
+    pub(crate) fn copy<T: Numeric>(&self, offset: usize, source: &TensorRef, from: usize) {
+        if comptime!(self.spec.dtype == source.spec.dtype) {
+            set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+            let mut scalars = typed::<Stored>(&self.scalars);
+            scalars[offset] = source.scalars[from];
+        } else {
+            self.put::<T>(offset, source.number::<T>(from));
+        }
+    }
+
+    /// On a CPU, asks for the `len` elements from `offset`.
+    pub(crate) fn prefetch_at(&self, offset: usize, #[comptime] len: usize) {
+        set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+        let view = MaskedView::until(0usize, len);
+        access::prefetch(&self.scalars[..], &view, offset, len, comptime!(self.access));
+    }
+
+    /// The vector of `view`, whose lanes outside its window hold anything.
+    pub(crate) fn read_view<N: Size>(
+        &self,
+        view: &MaskedView,
+        #[comptime] bounds: Bounds,
+    ) -> State {
+        let width = N::value().comptime();
+        set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
+        let stride = int::as_constant::<usize>(view.stride).comptime();
+        let vectors = typed::<Vector<Stored, N>>(&self.vectors);
+        let mut stored = Vector::<Stored, N>::new(Stored::from_int(0));
+        if comptime!(self.spec.scalars.is_none()) {
+            if view.window.covers(width) {
+                stored = vectors[view.offset / width];
+            }
+        } else if view.is_loadable(self.scalars.len(), width, bounds) {
+            stored = if comptime!(self.spec.vectors.is_some() && stride == Some(1)) {
+                vectors[view.offset / width]
+            } else {
+                access::load::<N>(&self.scalars[..], view, comptime!(self.access))
+            };
+        } else {
+            stored = view.read_each::<Stored, N>(&self.scalars[..], stored);
+        }
+        widen::<N>(stored, comptime!(self.spec.dtype))
+    }
+
+    /// Writes slot `slot` of `state` to the cells in `window`, by atomic add if `atomic`.
+    pub(crate) fn write<N: Size>(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        window: Window,
+        state: &State,
+        #[comptime] slot: usize,
+        #[comptime] atomic: bool,
+    ) {
+        let width = N::value().comptime();
+        let view = self.view(at, lanes, window);
+        let value = narrow::<N>(state, slot, comptime!(self.spec.dtype));
+        if atomic {
+            let atomics = typed::<Atomic<Stored>>(&self.scalars);
+            view.add::<Stored, N>(&atomics[..], value);
+        } else if comptime!(self.spec.scalars.is_none()) {
+            let mut vectors = typed::<Vector<Stored, N>>(&self.vectors);
+            if window.covers(width) {
+                vectors[view.offset / width] = value;
+            }
+        } else {
+            let mut scalars = typed::<Stored>(&self.scalars);
+            access::store::<N>(&mut scalars[..], &view, value, comptime!(self.access));
+        }
+    }
+}
+
+#[cube]
+fn find(tensors: &Sequence<TensorRef>, #[comptime] role: Role) -> comptime_type!(Option<usize>) {
+    intrinsic!(|_scope| tensors.iter_cloned().position(|tensor| tensor.spec.role == role))
+}
+
+#[cube]
+pub(crate) fn has_role(
+    tensors: &Sequence<TensorRef>,
+    #[comptime] role: Role,
+) -> comptime_type!(bool) {
+    let found = find(tensors, role).comptime();
+    comptime!(found.is_some())
+}
+
+#[cube]
+pub(crate) fn with_role(tensors: &Sequence<TensorRef>, #[comptime] role: Role) -> TensorRef {
+    let found = find(tensors, role).comptime();
+    tensors.index(comptime!(found.expect("the planner binds what a routine uses"))).clone()
+}

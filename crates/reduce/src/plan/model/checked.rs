@@ -1,0 +1,110 @@
+//! A problem that has passed every check, which is what an algorithm starts from.
+
+use cubecl::ir::ElemType;
+use smallvec::SmallVec;
+
+use super::{AxisSplit, BufferId, FoldOperands, Geometry, Hardware, PassContext, PassOperand};
+use super::{Plan, Problem, Strategy, View, require, types};
+use crate::error::within;
+use crate::op::{Method, Selection, Signature, Wanted};
+use crate::{Error, Result};
+
+pub(crate) struct Checked<'a> {
+    pub problem: &'a Problem<'a>,
+    pub hardware: &'a Hardware,
+    pub strategy: &'a Strategy,
+    pub shape: AxisSplit,
+    pub signature: Signature,
+    pub method: Method,
+    pub index: ElemType,
+    pub outputs: SmallVec<[View; 2]>,
+}
+
+impl<'a> Checked<'a> {
+    pub fn new(
+        problem: &'a Problem,
+        hardware: &'a Hardware,
+        strategy: &'a Strategy,
+    ) -> Result<Self> {
+        let mut shape = problem.shape()?;
+        let (signature, method, index, dtypes) = types::resolve(problem, &shape, hardware)?;
+        require(strategy.split != Some(0), "a cell has at least one part")?;
+        check_method(problem, method, signature.name, &mut shape)?;
+        let outputs = problem.outputs(&shape, &dtypes, hardware)?;
+        let offsets = problem.segments.map(|segmented| &segmented.offsets);
+        for view in problem.inputs.iter().chain(&outputs).chain(offsets) {
+            let bytes = view.end() * view.dtype.size() as u128;
+            within("a tensor's reach into its buffer, in bytes,", bytes, hardware.max_reach_bytes)?;
+        }
+        Ok(Self { problem, hardware, strategy, shape, signature, method, index, outputs })
+    }
+
+    /// Whether the outputs have no elements.
+    pub fn is_empty(&self) -> bool {
+        self.shape.cells == 0 || self.shape.results == 0
+    }
+
+    pub fn empty_plan(&self) -> Plan {
+        Plan::new(self.signature.clone(), self.index, self.outputs.clone())
+    }
+
+    /// Its axes, with the position of each element if `positions`.
+    pub fn geometry(&self, positions: bool) -> Geometry {
+        Geometry::of(self.problem, &self.shape, &self.outputs, positions)
+    }
+
+    /// The context of a pass that reads the inputs.
+    pub fn context(&self) -> PassContext<'_> {
+        let Self { problem, shape, signature, .. } = self;
+        let elements = problem.first_index..problem.first_index + shape.count;
+        let ends = problem.inputs.iter().chain(&self.outputs).map(|view| view.end() as usize);
+        let inputs = FoldOperands::Tensors(PassOperand::each(problem.inputs, BufferId::Input));
+        PassContext {
+            strategy: *self.strategy,
+            largest: ends.fold(elements.end.max(shape.cells), usize::max),
+            // Every order gives the same bits to an op that does not round.
+            invariant: problem.batch_invariant && signature.rounds(),
+            ..PassContext::new(self.hardware, signature, inputs, elements)
+        }
+    }
+}
+
+/// Checks that `method` can do what `problem` asks, and settles the length of its results.
+fn check_method(
+    problem: &Problem,
+    method: Method,
+    op: &'static str,
+    shape: &mut AxisSplit,
+) -> Result<()> {
+    let unsupported = |what| Err(Error::Unsupported { op, what });
+    match (method, problem.segments) {
+        (Method::Select(_), Some(_)) => unsupported("run over segments"),
+        (Method::Select(_), None) if problem.partial => unsupported("stop at a fold's state"),
+        (_, Some(_)) if problem.partial => unsupported("give a partial result over segments"),
+        (_, Some(_)) if problem.batch_invariant => unsupported("be batch-invariant over segments"),
+        (_, Some(_)) if problem.first_index > 0 => unsupported("offset its indices over segments"),
+        (Method::Select(selection), None) => {
+            shape.along_one_axis(op, selection.list_len())?;
+            selection_depth(&selection, op, shape.count).map(drop)
+        }
+        (_, Some(segmented)) => {
+            shape.along_one_axis(op, Some(segmented.count()?))?;
+            segmented.check_within(shape.count)
+        }
+        (Method::Fold(_), None) => Ok(()),
+    }
+}
+
+/// How far into the order `selection` reaches in a row of `len`.
+pub(crate) fn selection_depth(
+    selection: &Selection,
+    op: &'static str,
+    len: usize,
+) -> Result<usize> {
+    let (k, least) = match selection.wanted {
+        Wanted::Sorted(k) | Wanted::Unsorted(k) => (k, 0),
+        Wanted::Kth(k) => (k, 1),
+        Wanted::Median => (len.div_ceil(2), 0),
+    };
+    if (least..=len).contains(&k) { Ok(k) } else { Err(Error::KOutOfRange { op, k, least, len }) }
+}

@@ -1,0 +1,129 @@
+//! What a pass starts from, whatever the device.
+
+use std::ops::Range;
+
+use super::{Dim, FoldOperands, Geometry, Hardware, Merge, PerOperand, Strategy, View};
+use crate::config::SegmentPass;
+use crate::op::{FoldTable, Signature};
+
+/// A part has at least this many times the bytes of its state, which keeps scratch memory under 2%.
+const PART_TO_STATE_BYTES: usize = 64;
+
+#[derive(Clone)]
+pub(crate) struct PassContext<'a> {
+    pub hardware: &'a Hardware,
+    pub signature: &'a Signature,
+    pub strategy: Strategy,
+    pub sources: FoldOperands,
+    /// The elements in each cell of the whole reduction.
+    pub count: usize,
+    /// The index of the first of them, if the op gives indices.
+    pub first_index: usize,
+    /// The largest length or offset so far.
+    pub largest: usize,
+    /// Whether the order of a cell's additions must not depend on the other cells.
+    pub invariant: bool,
+    pub level: Option<Level<'a>>,
+}
+
+/// The segments, as one pass sees them.
+#[derive(Clone, Copy)]
+pub(crate) struct Level<'a> {
+    pub pass: SegmentPass,
+    pub offsets: &'a View,
+    pub bits: usize,
+    pub piece_bits: usize,
+    pub result_strides: PerOperand,
+}
+
+impl<'a> PassContext<'a> {
+    /// The context for reading `sources`, in cells of these `elements`.
+    pub fn new(
+        hardware: &'a Hardware,
+        signature: &'a Signature,
+        sources: FoldOperands,
+        elements: Range<usize>,
+    ) -> Self {
+        let first_index = if signature.needs_positions { elements.start } else { 0 };
+        let count = elements.len();
+        let largest = (first_index + count).max(sources.pitch() * sources.list().len());
+        let strategy = Strategy::default();
+        Self {
+            hardware,
+            signature,
+            strategy,
+            sources,
+            count,
+            first_index,
+            largest,
+            invariant: false,
+            level: None,
+        }
+    }
+
+    /// Goes on to the `states` that this pass wrote.
+    pub fn read_states(&mut self, states: FoldOperands) {
+        self.largest = self.largest.max(states.pitch() * states.list().len());
+        (self.sources, self.strategy) = (states, Strategy::default());
+    }
+
+    pub fn reads_elements(&self) -> bool {
+        !self.sources.are_states()
+    }
+
+    /// The op, in a pass that writes outputs if it `finishes`.
+    pub fn table(&self, finishes: bool) -> FoldTable {
+        FoldTable::of(self.signature).stage(self.reads_elements(), finishes)
+    }
+
+    pub fn segment_pass(&self) -> Option<SegmentPass> {
+        self.level.as_ref().map(|level| level.pass)
+    }
+
+    /// The size of the widest element that is read.
+    pub fn element_bytes(&self) -> usize {
+        self.sources.list().iter().map(|source| source.dtype.size()).max().unwrap_or(1)
+    }
+
+    /// The fewest elements that are worth a state in scratch memory.
+    pub fn least_part_len(&self) -> usize {
+        PART_TO_STATE_BYTES * self.signature.state_bytes() / self.element_bytes()
+    }
+
+    /// The bytes that a pass over `geometry` reads.
+    pub fn bytes(&self, geometry: &Geometry) -> usize {
+        let whole_axis = self.level.is_some() && self.reads_elements();
+        let count = if whole_axis { self.count } else { geometry.count() };
+        (geometry.cells().saturating_mul(count.max(1))).saturating_mul(self.element_bytes())
+    }
+
+    /// Whether rows may be packed, joined or read as streams, which ties them to each other.
+    pub fn may_rearrange(&self) -> bool {
+        self.reads_elements() && self.level.is_none() && !self.invariant
+    }
+
+    /// Whether, in every input, the stretches of `inner` lie end to end along `outer`.
+    pub fn is_dense(&self, inner: &Dim, outer: &Dim) -> bool {
+        let dense =
+            |at: usize| inner.strides.inputs[at] == 1 && outer.strides.inputs[at] == inner.len;
+        (0..self.sources.strided()).all(dense)
+    }
+
+    /// The rows of `cells` to join so that whole, aligned vectors cover them: a multiple of the
+    /// least number that would. `multiple` is given that number and the greatest multiple allowed.
+    pub fn rows_to_join(
+        &self,
+        span: &Dim,
+        cells: &Dim,
+        width: usize,
+        multiple: impl Fn(usize, usize) -> usize,
+    ) -> Option<usize> {
+        let to_align = width >> cells.len.trailing_zeros().min(width.trailing_zeros());
+        // Joining adds a pass, whose input must be small beside this one's.
+        let most = span.len / self.least_part_len().max(1) / to_align;
+        let rows = to_align * multiple(to_align, most);
+        let allowed = self.may_rearrange() && self.strategy.merge == Merge::Scratch && width > 1;
+        (allowed && (2..=most * to_align).contains(&rows) && self.is_dense(cells, span))
+            .then_some(rows)
+    }
+}

@@ -1,0 +1,19 @@
+//! What the planner works with: problems, devices, axes, operands and plans.
+
+mod checked;
+mod choices;
+mod context;
+mod geometry;
+mod hardware;
+mod operands;
+mod plan;
+mod problem;
+mod segmented;
+mod states;
+mod strategy;
+mod types;
+mod view;
+
+pub(crate) use {checked::*, choices::*, context::*, geometry::*};
+pub use {hardware::*, operands::*, plan::*, problem::*, segmented::*, states::*, strategy::*};
+pub use {types::check_reach, view::*};

@@ -1,0 +1,179 @@
+//! What is asked for, and the checks on its shapes and views.
+
+use cubecl::ir::ElemType;
+
+use cubefold_tile::InitFrom;
+use smallvec::SmallVec;
+
+use super::{Hardware, MAX_ELEMENTS, Segmented, View};
+use crate::error::within;
+use crate::op::{AnyOp, MAX_INPUTS};
+use crate::{Error, Operand, Result};
+
+/// The types that a caller chose; `None` leaves the choice to the op.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TypeChoice {
+    /// The type to accumulate in.
+    pub accumulator: Option<ElemType>,
+    /// The type of value outputs.
+    pub output: Option<ElemType>,
+    /// The type of index and count outputs.
+    pub index: Option<ElemType>,
+}
+
+/// A reduction to plan.
+#[derive(Clone, Copy)]
+pub struct Problem<'a> {
+    /// The op.
+    pub op: &'a dyn AnyOp,
+    /// Its inputs, which broadcast together.
+    pub inputs: &'a [View],
+    /// The axes to reduce, negative from the end; `None` for all.
+    pub axes: Option<&'a [isize]>,
+    /// Whether reduced axes are dropped from the outputs, or kept with length 1.
+    pub drop_axes: bool,
+    /// The types that the caller chose.
+    pub types: TypeChoice,
+    /// The caller's outputs; `None` to have dense ones planned.
+    pub outputs: Option<&'a [View]>,
+    /// Whether to fold onto what the output holds.
+    pub init: InitFrom,
+    /// The segments of the reduced axis, if it has any.
+    pub segments: Option<&'a Segmented>,
+    /// The index of the first element.
+    pub first_index: usize,
+    /// Whether a cell's bits must not depend on the other cells.
+    pub batch_invariant: bool,
+    /// Whether the outputs are the op's states, for later plans to merge and finish.
+    pub partial: bool,
+}
+
+/// The shape that the inputs broadcast to, divided into kept and reduced axes.
+pub(crate) struct AxisSplit {
+    pub lens: SmallVec<[usize; 6]>,
+    pub reduced: SmallVec<[bool; 6]>,
+    /// The product of the kept axes.
+    pub cells: usize,
+    /// The product of the reduced axes.
+    pub count: usize,
+    /// Whether the outputs lack the reduced axes.
+    pub drops: bool,
+    /// The length of a reduced axis in the outputs.
+    pub results: usize,
+}
+
+impl AxisSplit {
+    /// The shape of the outputs.
+    pub fn result_shape(&self) -> SmallVec<[usize; 6]> {
+        let axes =
+            self.lens.iter().zip(&self.reduced).filter(|&(_, &reduced)| !(reduced && self.drops));
+        axes.map(|(&len, &reduced)| if reduced { self.results } else { len }).collect()
+    }
+
+    /// Checks that exactly one axis is reduced. With `results`, it stays and has that length.
+    pub fn along_one_axis(&mut self, op: &'static str, results: Option<usize>) -> Result<()> {
+        let axes = self.reduced.iter().filter(|&&reduced| reduced).count();
+        (self.drops, self.results) = (self.drops && results.is_none(), results.unwrap_or(1));
+        if axes == 1 { Ok(()) } else { Err(Error::OneAxis { op, axes }) }
+    }
+}
+
+impl<'a> Problem<'a> {
+    /// `op` over all axes of `inputs`, into new outputs.
+    pub fn new(op: &'a dyn AnyOp, inputs: &'a [View]) -> Self {
+        let types = TypeChoice::default();
+        Self {
+            op,
+            inputs,
+            axes: None,
+            drop_axes: false,
+            types,
+            outputs: None,
+            init: InitFrom::Identity,
+            segments: None,
+            first_index: 0,
+            batch_invariant: false,
+            partial: false,
+        }
+    }
+
+    pub(crate) fn shape(&self) -> Result<AxisSplit> {
+        let lens = self.broadcast()?;
+        let rank = lens.len();
+        let mut reduced = SmallVec::from_elem(self.axes.is_none(), rank);
+        for &given in self.axes.unwrap_or_default() {
+            let axis =
+                if given < 0 { rank.checked_add_signed(given) } else { Some(given as usize) };
+            let axis = axis
+                .filter(|&axis| axis < rank)
+                .ok_or(Error::AxisOutOfRange { axis: given, rank })?;
+            if std::mem::replace(&mut reduced[axis], true) {
+                return Err(Error::DuplicateAxis { axis });
+            }
+        }
+        let product = |wanted| {
+            let lens = lens.iter().zip(&reduced).filter(|&(_, &reduced)| reduced == wanted);
+            lens.fold(1u128, |product, (&len, _)| product.saturating_mul(len as u128))
+        };
+        let (cells, count) = (product(false), product(true));
+        within("the number of elements", cells.max(1).saturating_mul(count.max(1)), MAX_ELEMENTS)?;
+        within("the last index", self.first_index as u128 + count, usize::MAX / 2)?;
+        let (cells, count) = (cells as usize, count as usize);
+        Ok(AxisSplit { lens, reduced, cells, count, drops: self.drop_axes, results: 1 })
+    }
+
+    fn broadcast(&self) -> Result<SmallVec<[usize; 6]>> {
+        within("the number of inputs", self.inputs.len() as u128, MAX_INPUTS)?;
+        let rank = self.inputs.iter().map(|input| input.shape.len()).max().unwrap_or(0);
+        let mut lens = SmallVec::<[usize; 6]>::from_elem(1, rank);
+        for (at, input) in self.inputs.iter().enumerate() {
+            let operand = Operand::Input(at);
+            input.check(operand)?;
+            let mut pairs = lens.iter().rev().zip(input.shape.iter().rev());
+            if !pairs.all(|(&all, &own)| all == own || all == 1 || own == 1) {
+                return Err(Error::Broadcast {
+                    operand,
+                    shape: input.shape.to_vec(),
+                    others: lens.to_vec(),
+                });
+            }
+            for (all, &own) in lens.iter_mut().rev().zip(input.shape.iter().rev()) {
+                *all = if own == 1 { *all } else { own };
+            }
+        }
+        Ok(lens)
+    }
+
+    /// The caller's outputs once checked, or dense ones of `dtypes`.
+    pub(crate) fn outputs(
+        &self,
+        shape: &AxisSplit,
+        dtypes: &[ElemType],
+        hardware: &Hardware,
+    ) -> Result<SmallVec<[View; 2]>> {
+        let expected = shape.result_shape();
+        let Some(given) = self.outputs else {
+            let dense = |&dtype: &ElemType| {
+                let bytes = shape.cells as u128 * shape.results as u128 * dtype.size() as u128;
+                within("an output's size in bytes", bytes, hardware.max_buffer_bytes)?;
+                Ok(View::dense(dtype, &expected))
+            };
+            return dtypes.iter().map(dense).collect();
+        };
+        for (at, output) in given.iter().enumerate() {
+            let operand = Operand::Output(at);
+            output.check(operand)?;
+            if output.shape[..] != expected[..] {
+                return Err(Error::OutputShape {
+                    operand,
+                    expected: expected.to_vec(),
+                    got: output.shape.to_vec(),
+                });
+            }
+            if output.may_overlap_itself() {
+                return Err(Error::SelfOverlap { operand });
+            }
+        }
+        Ok(given.into())
+    }
+}

@@ -1,0 +1,152 @@
+//! Settling and checking the element types of a problem.
+
+use cubecl::ir::ElemType;
+use cubefold_tile::InitFrom;
+use smallvec::SmallVec;
+
+use super::{AxisSplit, Hardware, Problem, TypeChoice};
+use crate::dtype::{self, I64, U32, U64};
+use crate::error::within;
+use crate::op::{MAX_OUTPUTS, Method, Output, Signature, Types};
+use crate::{Error, Operand, Result};
+
+type Resolved = (Signature, Method, ElemType, SmallVec<[ElemType; 2]>);
+
+/// The op's signature and code, the kernel's index type, and the type of each output.
+pub(crate) fn resolve(
+    problem: &Problem,
+    shape: &AxisSplit,
+    hardware: &Hardware,
+) -> Result<Resolved> {
+    let supported = |dtype| match hardware.types.contains(dtype) {
+        true => Ok(()),
+        false => Err(Error::UnsupportedType { dtype }),
+    };
+    let inputs = || problem.inputs.iter().map(|input| input.dtype);
+    let given = problem.outputs.unwrap_or_default();
+    let TypeChoice { accumulator, output, index } = problem.types;
+    let chosen = [accumulator, output, index].into_iter().flatten();
+    inputs()
+        .chain(given.iter().map(|output| output.dtype))
+        .chain(chosen)
+        .try_for_each(supported)?;
+
+    let end = problem.first_index + shape.count;
+    // How far a stream will go is not known at its start.
+    let open_ended = problem.partial
+        && hardware.has_wide_indices()
+        && index.is_none_or(|index| index.size() == 8);
+    let index = if u32::try_from(end).is_ok() && !open_ended { U32 } else { U64 };
+    let resumes = problem.init == InitFrom::Cell;
+    let mut types =
+        Types { accumulator, index, ..hardware.types_for(&inputs().collect::<SmallVec<[_; 4]>>()) };
+    types.call.outputs = std::array::from_fn(|at| output.or(given.get(at).map(|view| view.dtype)));
+    types.call.resumes = resumes;
+    types.call.count = if problem.partial { dtype::greatest(index) } else { shape.count as u64 };
+    let (signature, method) = problem.op.describe(&types)?;
+    let (op, input) = (signature.name, types.reading(signature.inputs).input);
+
+    check_counts(problem, &signature)?;
+    if resumes && !signature.resumable {
+        return Err(Error::NotResumable { op });
+    }
+    let empty = (0..shape.lens.len()).find(|&axis| shape.reduced[axis] && shape.lens[axis] == 0);
+    let whole = problem.segments.is_none() && !problem.partial;
+    if let Some(axis) = empty.filter(|_| signature.needs_elements && whole) {
+        return Err(Error::EmptyAxis { op: signature.culprit(&|op| op.needs_elements).name, axis });
+    }
+    if let Some(dtype) =
+        accumulator.filter(|&dtype| dtype != signature.accumulator || dtype.size() < 4)
+    {
+        return Err(Error::AccumulatorType { op, input, dtype });
+    }
+    for (at, output) in signature.outputs.iter().enumerate() {
+        if let &Output::Wrapping(dtype @ (I64 | U64)) = output
+            && !hardware.types.contains(dtype)
+        {
+            return Err(Error::NoWideIntegers { op: signature.giver_of(at).name, dtype });
+        }
+    }
+
+    let dtypes = (0..signature.outputs.len())
+        .map(|at| output_type(problem, &signature, at, end, index))
+        .collect::<Result<SmallVec<[ElemType; 2]>>>()?;
+    signature.slots.iter().chain(&dtypes).chain([&index]).copied().try_for_each(supported)?;
+    signature.accumulators().into_iter().try_for_each(supported)?;
+    Ok((signature, method, index, dtypes))
+}
+
+fn check_counts(problem: &Problem, signature: &Signature) -> Result<()> {
+    let outputs = within("the number of outputs", signature.outputs.len() as u128, MAX_OUTPUTS)?;
+    let counts = [
+        ("inputs", signature.inputs, problem.inputs.len()),
+        ("outputs", outputs, problem.outputs.map_or(outputs, <[_]>::len)),
+    ];
+    match counts.into_iter().find(|(_, expected, got)| expected != got) {
+        Some((what, expected, got)) => {
+            Err(Error::OperandCount { op: signature.name, what, expected, got })
+        }
+        None => Ok(()),
+    }
+}
+
+fn output_type(
+    problem: &Problem,
+    signature: &Signature,
+    at: usize,
+    count: usize,
+    index: ElemType,
+) -> Result<ElemType> {
+    let operand = Operand::Output(at);
+    let output = signature.outputs[at];
+    let natural = output.natural(index);
+    let is_index = matches!(output, Output::Position | Output::Count);
+    let chosen = if is_index { problem.types.index } else { problem.types.output };
+    let given = problem.outputs.map(|outputs| outputs[at].dtype);
+    if let (Some(chosen), Some(got)) = (chosen, given)
+        && chosen != got
+    {
+        return Err(Error::TypeMismatch { operand, chosen, got });
+    }
+    let dtype = given.or(chosen).unwrap_or(natural);
+    let fits = match output {
+        Output::Value(_) => dtype.is_float() || dtype::holds(dtype, natural),
+        Output::Wrapping(_) => dtype.is_float() || natural.is_int(),
+        Output::Flag => true,
+        Output::Position | Output::Count => dtype.is_int(),
+    };
+    let accumulator = signature.accumulator;
+    let readable = match output {
+        Output::Wrapping(_) if accumulator.is_int() => {
+            dtype.is_int() && dtype.size() <= accumulator.size()
+        }
+        Output::Flag => dtype.is_int() && dtype.size() <= accumulator.size(),
+        _ => dtype::holds(accumulator, dtype),
+    };
+    if !fits || problem.init == InitFrom::Cell && !readable {
+        return Err(Error::OutputType { op: signature.giver_of(at).name, operand, dtype, natural });
+    }
+    // An empty segment's position is the length of the axis.
+    let segmented = output == Output::Position && problem.segments.is_some();
+    check_index(output, dtype, count + usize::from(segmented)).map(|()| dtype)
+}
+
+/// Checks that the device and `dtype` can give `output` among `end` elements.
+pub fn check_reach(output: Output, dtype: ElemType, end: usize, hardware: &Hardware) -> Result<()> {
+    within("the number of elements", end as u128, usize::MAX / 2)?;
+    hardware.needs_wide_addresses(end)?;
+    check_index(output, dtype, end)
+}
+
+/// Checks that `dtype` holds `output`, if it is an index or a count among `count` elements.
+pub(crate) fn check_index(output: Output, dtype: ElemType, count: usize) -> Result<()> {
+    let greatest = match output {
+        Output::Position => count.saturating_sub(1),
+        Output::Count => count,
+        _ => return Ok(()),
+    };
+    if greatest as u64 > dtype::greatest(dtype) {
+        return Err(Error::IndexTooNarrow { dtype, greatest });
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! Making passes: the one builder, and the choices that a fold hands it.
+
+mod bindings;
+mod builder;
+mod fold;
+mod loads;
+mod tiling;
+
+pub(crate) use {builder::*, fold::*, loads::*, tiling::*};

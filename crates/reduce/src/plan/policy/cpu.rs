@@ -1,0 +1,389 @@
+//! The policy of a CPU, where a unit is a thread with wide vectors.
+//!
+//! The numbers were measured with `cargo xtask bench` on the machine in `docs/performance.md`.
+
+use cubefold_tile::{CubeLayout, DrainPlan, Planes, Team};
+
+use super::{Policy, Rules, Schedule, SelectPolicy, VectorAccess};
+use crate::Result;
+use crate::config::{Reader, Regime, RowOrder, SegmentPass};
+use crate::memory::CACHE_LINE_BYTES;
+use crate::plan::model::{Blocks, Dim, Geometry, Loads, PassConfig, PassContext, PerOperand};
+use crate::plan::model::{Sharing, Strategy, ThreadMapping, require};
+use crate::routines::select::{SORTED_RUN_LEN, TILE_KEYS};
+
+/// Eight loads hide the latency of one dependent add, and fit 16 registers with room to spare.
+const TILE: usize = 8;
+/// The states of a block of columns stay in the first-level cache.
+const BLOCK_BYTES: usize = 16 << 10;
+/// A monoid does so little that the pattern of its loads decides: along long rows, 16 at a
+/// time were 15% faster than 8.
+const LONG_ROW_TILE: usize = 16;
+/// For an op that checks its range in each tile, 8 were up to 10% slower, and 4 were
+/// 20% slower on data with many zeros.
+const BRANCHING_ROW_TILE: usize = 6;
+/// Down columns, 4 streams beat 2 and 8, and were 10 to 25% faster than adjacent rows.
+const COLUMN_STREAMS: usize = 4;
+/// For a monoid, 8 streams left to the hardware's own prefetching were 15% faster still.
+const LIGHT_COLUMN_STREAMS: usize = 8;
+/// With fewer rows, the streams are too short to matter.
+const STREAM_ROWS: usize = 256;
+/// A row or a block of columns with this many bytes is a stream of its own.
+const STREAM_BYTES: usize = 4 << 10;
+/// How far ahead one stream is prefetched. Between 4 and 32 KiB, 16 was best along rows, by
+/// up to 1.6x over the hardware's own prefetching, and 8 down narrow columns.
+const ROW_PREFETCH_BYTES: usize = 16 << 10;
+const COLUMN_PREFETCH_BYTES: usize = 8 << 10;
+/// The same for each of a tile's streams across wide columns.
+const WIDE_PREFETCH_BYTES: usize = 1 << 10;
+/// And for streams that run on from one row into the next.
+const STREAM_PREFETCH_BYTES: usize = 2 << 10;
+/// Less work than this for each thread does not repay waking it.
+const BYTES_PER_CORE: usize = 512 << 10;
+/// A smaller input is neither packed nor joined.
+const RESHAPED_BYTES: usize = 128 << 10;
+/// Rows of up to this many bytes are folded this many lines at a time, which was 3x faster.
+const SHARED_ROW_BYTES: usize = 128;
+const HOT_LINES: usize = 256;
+/// With this many tasks for each thread, an uneven share costs little.
+const TASKS_PER_CORE: usize = 8;
+/// The longest rows that are transposed in registers. Past 12, a sum is faster row by row.
+const PACKED_LEN: usize = 16;
+const LIGHT_PACKED_LEN: usize = 12;
+/// What starting a row and merging its lanes cost, in vector loads.
+const ROW_COST: f32 = 4.0;
+/// In the same, what it costs to start on a block of columns, and on a vector of rows.
+const BLOCK_COST: f32 = 48.0;
+const ROW_BLOCK_COST: f32 = 96.0;
+/// Memory delivers this many bytes in the time that one lane takes to gather.
+const GATHER_BYTES: usize = 16;
+/// Narrow rows are joined up to this many vectors.
+const JOINED_VECTORS: usize = 16;
+/// Down the columns of short segments, reading strictly in order was 20% faster, once a row has
+/// this many vectors and no add waits for the row above. Narrower rows go in pairs.
+const IN_ORDER_VECTORS: usize = 8;
+const BAG_TILE: usize = 2;
+/// With batch invariance, the elements in a part: a few microseconds' work.
+const INVARIANT_PART_LEN: usize = 1 << 16;
+/// In vector instructions: to load and transpose a vector, to pass it by a slot of an insertion, to
+/// bisect over it, and to start bisecting a row.
+const INSERTION_COST: usize = 24;
+const SLOT_COST: usize = 5;
+const BISECTION_COST: usize = 80;
+const BISECTION_ROW_COST: usize = 200;
+
+pub(super) fn policy(cores: usize, vector_bytes: usize) -> Policy {
+    let lanes = (vector_bytes / 4).max(8);
+    // A load must not cross a prefilter's shortest chunk.
+    let select_lanes = lanes.min(16);
+    Policy {
+        schedule: Schedule::Loop { stretches: 32 },
+        vectors: VectorAccess::Anywhere,
+        wide_addresses: true,
+        tile: TILE,
+        leftovers_first: false,
+        tuned_bytes: 2 * BYTES_PER_CORE,
+        reshaped_bytes: RESHAPED_BYTES,
+        // Any address can be loaded, so a second edge pays only in a long row.
+        peeled_bytes: STREAM_BYTES,
+        tiles_per_unit: usize::MAX,
+        branching_rows_in_one_run: true,
+        // Few enough to share out evenly.
+        piece_tiles: 128,
+        short_segment_vectors: 4,
+        gathered_len: Some(16),
+        select: SelectPolicy {
+            lanes: select_lanes,
+            sort_lanes: 2 * select_lanes,
+            // What the second-level cache holds.
+            held_tiles: (1 << 17) / TILE_KEYS,
+            largest_team: [1; 2],
+            radix_units: 4 * cores,
+            radix_tiles: u32::MAX as usize / (2 * TILE_KEYS),
+            merge_len: 2 * SORTED_RUN_LEN,
+            prefilters_insertion: true,
+        },
+        rules: Box::new(Cpu { cores, lanes, select_lanes }),
+    }
+}
+
+struct Cpu {
+    cores: usize,
+    /// The lanes of 32 bits in a register.
+    lanes: usize,
+    select_lanes: usize,
+}
+
+impl Rules for Cpu {
+    fn width(&self, _: &PassContext) -> usize {
+        self.lanes
+    }
+
+    fn packed_len(&self, context: &PassContext) -> usize {
+        if is_light(context) { LIGHT_PACKED_LEN } else { PACKED_LEN }
+    }
+
+    fn axis_cost(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        reader: Reader,
+        dim: &Dim,
+        width: usize,
+    ) -> f32 {
+        let (stride, scattered) = (geometry.stride(dim), geometry.is_scattered(dim));
+        let load = if stride <= 1 { 1.0 } else { width as f32 * if scattered { 1.0 } else { 0.5 } };
+        let vectors = dim.len.div_ceil(width) as f32;
+        // What cells cost beside their loads matters when they have few elements.
+        let overhead = |cells: &Dim, task: f32| {
+            if context.bytes(geometry) < RESHAPED_BYTES {
+                return 0.0;
+            }
+            let store = if cells.strides.outputs[0] <= 1 { 1.0 } else { width as f32 };
+            let cost = task + cells.len.div_ceil(width) as f32 * store;
+            cost / (cells.len as f32 * geometry.count().max(1) as f32)
+        };
+        match reader {
+            Reader::Parallel => {
+                (vectors * load + ROW_COST) / dim.len.max(1) as f32
+                    + overhead(geometry.cell_axis(), ROW_BLOCK_COST)
+            }
+            Reader::Perpendicular if self.rows_to_join(context, geometry, dim, width).is_some() => {
+                1.0 / width as f32
+            }
+            Reader::Perpendicular => {
+                vectors * load * refetches(context, geometry, dim) / dim.len as f32
+                    + overhead(dim, BLOCK_COST)
+            }
+        }
+    }
+
+    fn rows_to_join(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        cells: &Dim,
+        width: usize,
+    ) -> Option<usize> {
+        let rows = context.rows_to_join(geometry.span(), cells, width, |to_align, most| {
+            let best = (width * JOINED_VECTORS / (to_align * cells.len)).max(1).next_power_of_two();
+            best.min(1 << most.max(1).ilog2())
+        });
+        rows.filter(|_| cells.len < 4 * width && context.bytes(geometry) >= RESHAPED_BYTES)
+    }
+
+    fn tune(&self, context: &PassContext, geometry: &Geometry, loads: &mut Loads) {
+        let (span, cells) = (geometry.span().len, geometry.cell_axis().len);
+        let (light, free) = (is_light(context), context.strategy.tile.is_none());
+        let (Regime::Columns(order) | Regime::JoinedRows(order)) = &mut loads.regime else {
+            if context.reads_elements() && free {
+                loads.tile = row_tile(context, span, loads.width);
+            }
+            return;
+        };
+        let streams = has_streams(context, geometry);
+        *order = if streams { RowOrder::Streams } else { RowOrder::Adjacent };
+        let short_segments =
+            context.segment_pass() == Some(SegmentPass::Short) && span < STREAM_ROWS / 4;
+        if streams && light {
+            loads.tile = LIGHT_COLUMN_STREAMS;
+        } else if streams && free || light && cells * context.element_bytes() >= STREAM_BYTES {
+            loads.tile = COLUMN_STREAMS;
+        } else if short_segments && light {
+            loads.tile = if cells >= IN_ORDER_VECTORS * loads.width { 1 } else { BAG_TILE };
+        }
+    }
+
+    fn mapping(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        loads: &Loads,
+    ) -> Result<ThreadMapping> {
+        let strategy = &context.strategy;
+        require(
+            strategy.sharing.is_none_or(|sharing| sharing == Sharing::Unit),
+            "units do not share a cell on a CPU",
+        )?;
+        require(
+            strategy.drain_plan.is_none_or(|plan| plan == DrainPlan::Direct),
+            "a CPU has no planes to drain",
+        )?;
+        let (cells, span) = (geometry.cell_axis().len, geometry.span().len);
+        let vectors = match loads.regime.reader() {
+            Reader::Parallel => cells * (span.div_ceil(loads.width) + ROW_COST as usize),
+            Reader::Perpendicular => cells.div_ceil(loads.width) * (span + ROW_COST as usize),
+        };
+        let reshaped = matches!(loads.regime, Regime::PackedRows | Regime::JoinedRows(_));
+        let effort = if reshaped { 2 * BYTES_PER_CORE / RESHAPED_BYTES } else { 1 };
+        // A vector takes about as long however few of its lanes are in use.
+        let vector_bytes = effort * loads.width * context.element_bytes().max(4);
+        let bytes = vectors
+            .saturating_mul(geometry.batches() * geometry.lines())
+            .saturating_mul(vector_bytes);
+        let units = self.threads(strategy, bytes, usize::MAX)?;
+        let layout =
+            CubeLayout { units, team: Team::SOLO, planes: Planes::NONE, plan: DrainPlan::Direct };
+        Ok(ThreadMapping { layout, span_units: 1, line_units: 1 })
+    }
+
+    fn blocks(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        loads: &Loads,
+        mapping: &ThreadMapping,
+    ) -> Blocks {
+        let (cells, width) = (geometry.cell_axis().len, loads.width);
+        let (units, batches) = (mapping.layout.units, geometry.batches());
+        if loads.regime.is_parallel() {
+            let tasks = if units == 1 { 1 } else { units * TASKS_PER_CORE };
+            let len = (geometry.cells() / tasks).clamp(1, width);
+            return Blocks { count: cells.div_ceil(len), len, outputs_per_task: width };
+        }
+        let outputs_per_task = (BLOCK_BYTES / (hot_state_bytes(context) * width)).max(2);
+        // Where lanes are far apart, the next tile wants the cache lines of this one.
+        let spread = geometry
+            .stride(geometry.cell_axis())
+            .max(1)
+            .saturating_mul(context.element_bytes() * width);
+        let most = (BLOCK_BYTES / spread).clamp(1, outputs_per_task) * width;
+        let mut blocks = cells.div_ceil(most);
+        let can_split = geometry.count() >= units * context.least_part_len();
+        if !can_split && blocks * batches < units * TASKS_PER_CORE {
+            blocks = blocks.next_multiple_of(units);
+        }
+        let len = cells.div_ceil(blocks).next_multiple_of(width);
+        Blocks { count: cells.div_ceil(len), len, outputs_per_task }
+    }
+
+    fn parts(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        mapping: &ThreadMapping,
+        blocks: usize,
+        least: usize,
+    ) -> usize {
+        if context.invariant {
+            return geometry.count().div_ceil(INVARIANT_PART_LEN);
+        }
+        let units = mapping.layout.units;
+        let even = |tasks: usize| tasks.is_multiple_of(units) || tasks >= units * TASKS_PER_CORE;
+        (least..).find(|parts| even(blocks * parts)).unwrap_or(least)
+    }
+
+    fn cached_lines(&self, context: &PassContext, geometry: &Geometry, loads: &Loads) -> usize {
+        // A short row shares cache lines with the next cell's, which must come while they are hot.
+        let shares = loads.regime.is_parallel()
+            && geometry.cells() > 1
+            && geometry.span().len * context.element_bytes() <= SHARED_ROW_BYTES;
+        if shares && !context.invariant { HOT_LINES } else { usize::MAX }
+    }
+
+    fn prefetch(&self, context: &PassContext, config: &PassConfig) -> PerOperand {
+        let PassConfig { geometry, loads, tiling, .. } = config;
+        let (span, cells, bytes) = (geometry.span(), geometry.cell_axis(), context.element_bytes());
+        let one_stream = loads.regime.is_parallel() || loads.tile == 1;
+        let wanted = if one_stream { ROW_PREFETCH_BYTES } else { COLUMN_PREFETCH_BYTES } / bytes;
+        // Enough steps along `axis` to pass that many elements, if each step reads `len`.
+        let ahead = |axis: &Dim, len: usize| axis.strides.times(wanted.div_ceil(len.max(1)));
+        let block = tiling.split.block_len.min(cells.len);
+        let few_rows = span.len < 4 * loads.tile && geometry.stride(span) != block && cells.len > 1;
+        match loads.regime {
+            regime if regime.is_parallel() => {
+                let line = geometry.reduced.get(1).filter(|_| tiling.split.line_part_len > 1);
+                let next = line.unwrap_or(cells);
+                let long = span.len > wanted || context.level.is_some() || next.len == 1;
+                if long || geometry.stride(next) == span.len {
+                    ahead(span, 1)
+                } else {
+                    ahead(next, span.len)
+                }
+            }
+            Regime::PackedRows => ahead(cells, span.len),
+            regime if regime.streams() => {
+                // A light op leaves it to the hardware, unless its loads straddle cache lines.
+                let unaided = is_light(context) && cells.len.is_multiple_of(loads.width);
+                cells.strides.times(if unaided { 0 } else { STREAM_PREFETCH_BYTES / bytes })
+            }
+            _ if block * bytes >= STREAM_BYTES || few_rows => {
+                cells.strides.times(WIDE_PREFETCH_BYTES / bytes)
+            }
+            _ => span.strides.times(wanted.div_ceil(block).next_multiple_of(loads.tile)),
+        }
+    }
+
+    fn select_units(
+        &self,
+        context: &PassContext,
+        _: usize,
+        bytes: usize,
+        tasks: usize,
+    ) -> Result<usize> {
+        self.threads(&context.strategy, bytes, tasks)
+    }
+
+    fn insertion_pays(&self, rows: usize, len: usize, slots: usize) -> bool {
+        let lanes = self.select_lanes;
+        let inserting = rows.next_multiple_of(lanes) * len * (INSERTION_COST + slots * SLOT_COST);
+        inserting < rows * (len * BISECTION_COST + BISECTION_ROW_COST * lanes)
+    }
+}
+
+impl Cpu {
+    /// The threads that are worth waking for the time it takes to read `bytes`, in so many `tasks`.
+    fn threads(&self, strategy: &Strategy, bytes: usize, tasks: usize) -> Result<usize> {
+        let cores = self.cores;
+        let worthwhile = (bytes / BYTES_PER_CORE).min(tasks);
+        // The number of units is compiled in, so short of all cores it moves in steps of four.
+        let automatic =
+            if worthwhile >= cores { cores } else { 4usize.pow(worthwhile.max(1).ilog(4)) };
+        let units = strategy.units.unwrap_or(automatic);
+        require((1..=cores).contains(&units), "a CPU runs from one unit to one for each core")?;
+        Ok(units)
+    }
+}
+
+/// The vectors in a tile along large rows of `len`.
+fn row_tile(context: &PassContext, len: usize, width: usize) -> usize {
+    let long = len * context.element_bytes() >= 2 * STREAM_BYTES;
+    match len / width {
+        _ if long && context.signature.is_light() => LONG_ROW_TILE,
+        _ if !context.signature.branches() => TILE,
+        _ if long => BRANCHING_ROW_TILE,
+        // A short row is one tile, so that the op checks its range only once.
+        vectors @ 2..TILE if context.level.is_none() => vectors,
+        _ => TILE,
+    }
+}
+
+/// Whether a block of columns is many whole rows that lie end to end.
+fn has_streams(context: &PassContext, geometry: &Geometry) -> bool {
+    let (span, cells) = (geometry.span(), geometry.cell_axis());
+    context.may_rearrange()
+        && (geometry.stride(cells), geometry.stride(span)) == (1, cells.len)
+        && cells.len * hot_state_bytes(context).max(context.element_bytes()) <= BLOCK_BYTES
+        && span.len >= STREAM_ROWS
+}
+
+/// Whether a tile is free to suit the memory system, because the op needs next to nothing.
+fn is_light(context: &PassContext) -> bool {
+    context.reads_elements() && context.signature.is_light() && context.strategy.tile.is_none()
+}
+
+/// How much dearer lanes along `cells` are because the tasks of nearer cells fetch the same lines.
+fn refetches(context: &PassContext, geometry: &Geometry, cells: &Dim) -> f32 {
+    let nearer = geometry
+        .kept
+        .iter()
+        .filter(|dim| (1..geometry.stride(cells)).contains(&geometry.stride(dim)));
+    let bytes = nearer.fold(context.element_bytes(), |bytes, dim| bytes.saturating_mul(dim.len));
+    (bytes.min(CACHE_LINE_BYTES) / GATHER_BYTES).max(1) as f32
+}
+
+/// The bytes of state that a block of columns is sized by. An op that checks its range has slots
+/// for that, and gains more from long streams than it loses by them in the cache.
+fn hot_state_bytes(context: &PassContext) -> usize {
+    context.signature.state_bytes() / if context.signature.branches() { 2 } else { 1 }
+}

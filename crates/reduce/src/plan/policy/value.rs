@@ -1,0 +1,168 @@
+//! A device's policy: numbers where a number is enough, and rules where the shape matters.
+
+use crate::Result;
+use crate::config::{Reader, SegmentPass};
+use crate::plan::model::{
+    Blocks, Dim, Geometry, Loads, PassConfig, PassContext, PerOperand, ThreadMapping,
+};
+
+pub(crate) struct Policy {
+    pub schedule: Schedule,
+    pub vectors: VectorAccess,
+    /// Whether 64-bit addresses cost nothing.
+    pub wide_addresses: bool,
+    /// The vectors in a tile, unless a rule knows better.
+    pub tile: usize,
+    /// Whether the end of a row is read before its tiles.
+    pub leftovers_first: bool,
+    /// A smaller input gets plain loads: compiling another kernel costs more than it ever saves.
+    pub tuned_bytes: usize,
+    /// A smaller input is neither packed nor joined.
+    pub reshaped_bytes: usize,
+    /// A shorter row is not peeled.
+    pub peeled_bytes: usize,
+    /// The most tiles that one unit folds.
+    pub tiles_per_unit: usize,
+    /// Whether a short row of an op that branches is folded with no second accumulator.
+    pub branching_rows_in_one_run: bool,
+    /// The most tiles that a unit takes of a long segment.
+    pub piece_tiles: usize,
+    /// The most vectors that are read of every segment, to save branching on its length.
+    pub short_segment_vectors: usize,
+    /// The segments of an axis up to this long are folded with a row in each lane.
+    pub gathered_len: Option<usize>,
+    pub select: SelectPolicy,
+    pub rules: Box<dyn Rules>,
+}
+
+/// How tasks reach units.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Schedule {
+    /// One cube, whose units share nothing and each loop over many tasks. Over segments, each
+    /// takes this many stretches of them, in turn with the others.
+    Loop { stretches: usize },
+    /// Enough cubes for each team to have one task.
+    Grid,
+}
+
+/// Where a vector can be loaded and stored at once.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum VectorAccess {
+    /// At any address, so one kernel serves every alignment.
+    Anywhere,
+    /// Only where it is aligned, and has at most this many bytes.
+    Aligned { bytes: usize },
+}
+
+/// The numbers of top-k, the k-th value and the median.
+#[derive(Clone, Copy)]
+pub(crate) struct SelectPolicy {
+    /// The lanes that a unit computes in, and those that it sorts in.
+    pub lanes: usize,
+    pub sort_lanes: usize,
+    /// The tiles of keys that one unit holds.
+    pub held_tiles: usize,
+    /// The most units that can add up a count together, for keys of 32 bits and of 64.
+    pub largest_team: [usize; 2],
+    /// The units that a radix round aims to keep busy.
+    pub radix_units: usize,
+    /// The most tiles that a unit on its own takes in such a round.
+    pub radix_tiles: usize,
+    /// The entries that a unit merges, after its search for where to start.
+    pub merge_len: usize,
+    /// Whether a prefilter pays before an insertion.
+    pub prefilters_insertion: bool,
+}
+
+pub(crate) trait Rules {
+    /// The most lanes in a vector.
+    fn width(&self, context: &PassContext) -> usize;
+
+    /// The longest rows that are transposed in registers.
+    fn packed_len(&self, context: &PassContext) -> usize;
+
+    /// The cost for each element when `reader` has vectors of `width` along `dim`.
+    fn axis_cost(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        reader: Reader,
+        dim: &Dim,
+        width: usize,
+    ) -> f32;
+
+    /// How many rows of `cells` to read as one, if that helps.
+    fn rows_to_join(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        cells: &Dim,
+        width: usize,
+    ) -> Option<usize>;
+
+    /// Suits the tile and the order of rows to a large input.
+    fn tune(&self, context: &PassContext, geometry: &Geometry, loads: &mut Loads);
+
+    /// Who shares a cell.
+    fn mapping(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        loads: &Loads,
+    ) -> Result<ThreadMapping>;
+
+    fn blocks(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        loads: &Loads,
+        mapping: &ThreadMapping,
+    ) -> Blocks;
+
+    /// The parts of each cell that keep the device busy on so many `blocks`, given that there must
+    /// be `least`.
+    fn parts(
+        &self,
+        context: &PassContext,
+        geometry: &Geometry,
+        mapping: &ThreadMapping,
+        blocks: usize,
+        least: usize,
+    ) -> usize;
+
+    /// The most lines in a part that suit the caches.
+    fn cached_lines(&self, _: &PassContext, _: &Geometry, _: &Loads) -> usize {
+        usize::MAX
+    }
+
+    /// The distance from a vector to the one that is prefetched with it.
+    fn prefetch(&self, _: &PassContext, _: &PassConfig) -> PerOperand {
+        PerOperand::default()
+    }
+
+    /// The units in a cube of a selection's step, whose `tasks` take as long as reading `bytes`.
+    fn select_units(
+        &self,
+        context: &PassContext,
+        team: usize,
+        bytes: usize,
+        tasks: usize,
+    ) -> Result<usize>;
+
+    /// Whether inserting into `slots` beats bisection. It needs many rows, or very short ones.
+    fn insertion_pays(&self, rows: usize, len: usize, slots: usize) -> bool;
+}
+
+impl Policy {
+    /// Whether units can share a cell.
+    pub fn has_teams(&self) -> bool {
+        self.schedule == Schedule::Grid
+    }
+
+    /// Whether the pattern of the loads can matter. Invariance must not ask, as a batch is larger.
+    pub fn is_large(&self, context: &PassContext, geometry: &Geometry) -> bool {
+        context.invariant
+            || context.segment_pass() == Some(SegmentPass::Pieces)
+            || context.bytes(geometry) >= self.tuned_bytes
+    }
+}

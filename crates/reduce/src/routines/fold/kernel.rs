@@ -1,0 +1,104 @@
+//! The one kernel of folds. A unit, a group, a plane or a cube per cell, on a CPU or a GPU, are
+//! values of its config. For each task it locates the cells, has a reader fold their elements, and
+//! has the writer merge the team's states, finish them and store them.
+
+use cubecl::prelude::*;
+use cubefold_tile::{Bank, Space, State, member_of};
+
+use crate::config::{FoldConfig, Regime};
+use crate::index::{IterSpace, Task, team_number};
+use crate::memory::TensorRef;
+use crate::op;
+use crate::readers::{Boundaries, Columns, TensorLoader};
+use crate::readers::{fold_cell, fold_columns, fold_packed, fold_row_block};
+use crate::writers::{CellIndices, Results};
+
+/// Carries out a pass from `sources` to `sinks`. The last source of a segmented pass is its offsets.
+#[cube]
+pub(super) fn fold(
+    sources: &Sequence<TensorRef>,
+    sinks: &Sequence<TensorRef>,
+    space: &IterSpace,
+    #[comptime] config: FoldConfig,
+) {
+    let layout = comptime!(config.accumulation.layout());
+    let parallel = comptime!(config.load.regime.is_parallel());
+    let across = if parallel { space.span.strides.clone() } else { space.cells.strides.clone() };
+    let count = sources.len().comptime();
+    let mut inputs = Sequence::new();
+    #[unroll]
+    for tensor in 0..comptime!(count - usize::from(config.segment_pass.is_some())) {
+        inputs.push(sources.index(tensor).clone());
+    }
+    let loader = TensorLoader { tensors: inputs, lanes: across, ahead: space.ahead.clone() };
+    let boundaries = Boundaries {
+        tensor: sources.index(comptime!(count - 1)).clone(),
+        segment_pass: config.segment_pass,
+    };
+    let unit = UNIT_POS as usize;
+    for iteration in 0..space.split.tasks_per_team {
+        let number = if comptime!(config.segment_pass.is_some()) {
+            space.interleaved_task_number(
+                team_number(CUBE_POS, unit, layout),
+                iteration,
+                comptime!(layout.teams()),
+            )
+        } else {
+            space.task_number(CUBE_POS, unit, iteration, layout)
+        };
+        let task = space.locate(number, member_of(unit, layout.team), config.load);
+        if comptime!(parallel && config.outputs_per_task > 1) {
+            let (merged, extents) = fold_row_block(&loader, &boundaries, space, &task, config);
+            let indices = CellIndices { extents, axis_len: space.count };
+            Results { sinks: sinks.clone(), indices, config }.commit(space, &task, &merged);
+        } else {
+            let (task, range) = boundaries.restrict(space, &task, 0usize);
+            let extents = op::extents(range.start, range.len, comptime!(config.cells_per_commit()));
+            let indices = CellIndices { extents, axis_len: space.count };
+            let results = Results { sinks: sinks.clone(), indices, config };
+            if parallel {
+                let state =
+                    fold_cell::<TensorLoader>(&loader, space, &task, config.table, config.load);
+                results.commit(space, &task, &state.merge_lanes(config.table.combiner));
+            } else {
+                reduce_columns(&loader, &results, space, &task, config);
+            }
+        }
+    }
+}
+
+#[cube]
+fn reduce_columns(
+    loader: &TensorLoader,
+    results: &Results,
+    space: &IterSpace,
+    task: &Task,
+    #[comptime] config: FoldConfig,
+) {
+    let width = config.load.width;
+    let columns = Columns::new(space, task, config.load);
+    if comptime!(config.load.regime == Regime::PackedRows && config.outputs_per_task > 1) {
+        // A tile holds all of its cells' elements, so no state need wait in memory.
+        for vector in 0..columns.vectors {
+            let seed = results.cells(space, task, vector).seed(width);
+            let state = fold_packed(&seed, loader, task, &columns, vector, config);
+            results.cells(space, task, vector).commit(&state);
+        }
+    } else {
+        // A commit may be a collective, so an idle unit takes part too.
+        let vectors = if comptime!(config.outputs_per_task == 1) {
+            1usize.runtime()
+        } else {
+            columns.vectors
+        };
+        let identity = State::identity(config.table.combiner, width);
+        let mut totals = Bank::new(&identity, config.outputs_per_task, Space::Unit);
+        for vector in 0..vectors {
+            totals.set(vector, &results.cells(space, task, vector).seed(width));
+        }
+        fold_columns(&mut totals, loader, space, task, &columns, config);
+        for vector in 0..vectors {
+            results.cells(space, task, vector).commit(&totals.get(vector));
+        }
+    }
+}

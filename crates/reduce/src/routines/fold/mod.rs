@@ -1,0 +1,4 @@
+//! The routine of folds, over whole axes, segments or states.
+
+mod kernel;
+mod routine;

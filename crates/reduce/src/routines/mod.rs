@@ -1,0 +1,7 @@
+//! The kernels, behind one trait.
+
+mod fold;
+mod routine;
+pub mod select;
+
+pub use routine::*;

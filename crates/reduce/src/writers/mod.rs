@@ -1,0 +1,6 @@
+//! The writers, which store results.
+
+mod cells;
+mod indices;
+
+pub(crate) use {cells::*, indices::*};
