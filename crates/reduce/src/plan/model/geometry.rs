@@ -17,7 +17,7 @@ pub(crate) struct PerOperand {
 
 impl PerOperand {
     /// The numbers of a pass that reads states.
-    pub fn reading(input: usize, outputs: [usize; MAX_OUTPUTS]) -> Self {
+    pub fn of_states(input: usize, outputs: [usize; MAX_OUTPUTS]) -> Self {
         let mut inputs = [0; MAX_INPUTS];
         inputs[0] = input;
         Self { inputs, outputs, ..Self::default() }
