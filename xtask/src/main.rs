@@ -2,6 +2,7 @@
 
 mod backend;
 mod cargo;
+mod demo;
 mod endure;
 mod lint;
 mod matrix;

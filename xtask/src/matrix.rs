@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 
 use crate::backend::Backend;
 use crate::cargo::{Build, root};
-use crate::{run, setup};
+use crate::{demo, run, setup};
 
 pub const CASE_FILES: &[&str] = &[
     "cases/core.jsonl",
@@ -249,6 +249,9 @@ impl Lanes {
                 let example = |program| run(&mut self.configure(Command::new(program), variables));
                 steps.push((name, self.build.example(name).and_then(example)));
             }
+            let awkward =
+                |program| demo::check(|| self.configure(Command::new(&program), variables));
+            steps.push(("an awkward file", self.build.example("demo").and_then(awkward)));
         }
         if self.backend == Backend::Cpu {
             steps.push(("doc tests", test(&["--doc"])));

@@ -14,7 +14,6 @@ use clap::Parser;
 use cubecl::bytes::Bytes;
 use cubecl::future::block_on;
 use cubecl::prelude::*;
-use cubefold_kernels::op::prelude::{Acc, Item, Lanes, Map, Width, cube, number, order};
 use cubefold_kernels::prelude::*;
 use safetensors::{Dtype, SafeTensors};
 
@@ -30,32 +29,6 @@ struct Cli {
     file: Option<PathBuf>,
     #[command(flatten)]
     on: common::On,
-}
-
-/// The element as a float, so that integers have a standard deviation too.
-#[derive(Clone)]
-struct AsFloat;
-
-#[cube]
-impl Map for AsFloat {
-    const FLOAT: bool = true;
-
-    fn apply(item: &Item) -> Lanes {
-        item.value()
-    }
-}
-
-/// 1 for NaN, and otherwise 0.
-#[derive(Clone)]
-struct IsNan;
-
-#[cube]
-impl Map for IsNan {
-    const FLOAT: bool = true;
-
-    fn apply(item: &Item) -> Lanes {
-        select_many(order::is_nan::<Acc, Width>(item.value()), number(1.0), number(0.0))
-    }
 }
 
 /// A tensor on the host.
@@ -175,8 +148,10 @@ fn statistics(client: &Client, tensor: &Named) -> Result<String> {
         return Ok("empty".into());
     }
     let dtype = element_type(tensor.dtype)?;
-    let all =
-        reduce((Mean, Std::population().of(AsFloat), Min, MaxWithIndex, CountNonzero.of(IsNan)));
+    // The map makes floats of integers, so that they have a standard deviation too.
+    let std = Std::population().of(map!(|x| x));
+    let nans = CountNonzero.of(map!(|x| select_many(order::is_nan::<Acc, Width>(x), 1.0, 0.0)));
+    let all = reduce((Mean, std, Min, MaxWithIndex, nans));
     let all = if dtype.is_float() { all.output_type(dtype::widened(dtype)) } else { all };
     let fits = u32::try_from(bytes.len() / dtype.size()).is_ok();
     let all = if fits { all.index_type(dtype::U32) } else { all };
