@@ -1,8 +1,9 @@
-//! Making casts read the sign of an integer from its own type, so that -1 never becomes 4294967295.
+//! Making kernels read the sign of an integer from its own type, so that -1 never becomes 4294967295.
 //!
 //! - CubeCL's LLVM and SPIR-V compilers drop a change of sign, as it changes no bit. A later cast of
 //!   the original value then takes its sign from that twin.
 //! - wgpu's compiler widens an integer by the sign of the type that it is cast to.
+//! - Mesa 22 takes a widened negative integer for a positive one when it compares it with a constant.
 
 use cubecl::ir::OpInserter;
 use cubecl::ir::dialect::general::{CastOp, ReinterpretCastOp};
@@ -14,7 +15,7 @@ use cubefold_tile::{Target, current_target};
 use super::ir::{self, Emitted, Integer, Lanes};
 use crate::dtype;
 
-/// Mends the casts among everything that has been emitted so far in this block.
+/// Mends everything that has been emitted so far in this block.
 #[cube]
 pub fn keep_signs() {
     intrinsic!(|scope| {
@@ -33,6 +34,8 @@ pub fn keep_signs() {
                     }
                     widen_first(scope, cast);
                 }
+                let comparisons = emitted.iter().filter(|op| compares_64_bits(scope, op));
+                comparisons.for_each(|op| hide_operands(scope, op));
             }
         }
     })
@@ -91,6 +94,27 @@ fn widen_first(scope: &Scope, cast: &Emitted) {
     let wider = Vector::<Integer, Lanes>::__expand_as_type(scope);
     let widen = CastOp::new(scope.ctx_mut(), wider, operand);
     Operation::replace_operand(cast.op, scope.ctx(), 0, before.register_with_result(&widen));
+}
+
+fn compares_64_bits(scope: &Scope, op: &Emitted) -> bool {
+    ["cmp.s_less", "cmp.s_greater"].iter().any(|it| op.name.starts_with(it))
+        && op.operand(scope, 0).scalar_ty(scope.ctx()).size(scope.ctx()) == 8
+}
+
+fn hide_operands(scope: &Scope, comparison: &Emitted) {
+    let before = scope.child(OpInserter::new_before_operation(comparison.op));
+    for at in 0..2 {
+        let operand = comparison.operand(scope, at);
+        scope.register_value_type::<Integer, Lanes>(operand);
+        let hidden = opaque::expand(&before, operand.into()).read_value(&before);
+        Operation::replace_operand(comparison.op, scope.ctx(), at, hidden);
+    }
+}
+
+/// `x`, by a way that no compiler can fold.
+#[cube]
+fn opaque(x: Vector<Integer, Lanes>) -> Vector<Integer, Lanes> {
+    x | Vector::new(Integer::cast_from(CUBE_COUNT_Z >> 31))
 }
 
 /// `x`, by a way that a driver folds and CubeCL does not.

@@ -300,6 +300,26 @@ fn a_member_of_a_tuple_sees_only_the_inputs_that_it_reads() {
     }
 }
 
+#[derive(Clone)]
+struct Sign;
+
+#[op]
+impl Map for Sign {
+    fn apply(item: &Item) -> Lanes {
+        let x = item.value();
+        select_many(x.greater_than(&0.0), 1.0, select_many(x.less_than(&0.0), -1.0, 0.0))
+    }
+}
+
+#[test]
+fn an_integer_keeps_its_sign_as_it_is_widened() {
+    if has(I64) {
+        let signs = reduce(Sum.of(Sign)).axes([]);
+        assert_eq!(numbers(&signs.run(client(), &list(&[-5, 0, 3])).unwrap()), [-1.0, 0.0, 1.0]);
+        assert_eq!(numbers(&signs.run(client(), &list(&[u32::MAX])).unwrap()), [1.0]);
+    }
+}
+
 #[test]
 fn a_cast_in_one_member_leaves_the_sign_of_another_alone() {
     let all = reduce((Sum.of(Parity), MaxAbs, Sum.of(Scale(1.0)), Mean));
