@@ -4,14 +4,15 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::backend::Backend;
 use crate::cargo::{cargo, root, target};
 use crate::run;
 
+/// The crate that users add, and then those below it.
 const CRATES: [&str; 5] =
-    ["cubefold-tile", "cubefold-macros", "cubefold-ops", "cubefold-reduce", "cubefold-kernels"];
+    ["cubefold-kernels", "cubefold-reduce", "cubefold-ops", "cubefold-macros", "cubefold-tile"];
 const RUNTIMES: [&str; 4] = ["cubecl-cpu", "cubecl-cuda", "cubecl-hip", "cubecl-wgpu"];
 /// What the README's first example prints.
 const ANSWER: &str = "[5.0, 9.0] at [1, 0]";
@@ -32,10 +33,10 @@ pub fn check() -> Result<()> {
     }
     // Until they are published, this stands in for the registry.
     let patches =
-        CRATES[..4].iter().map(|name| format!("{name} = {{ path = {:?} }}\n", unpacked(name)));
+        CRATES[1..].iter().map(|name| format!("{name} = {{ path = {:?} }}\n", unpacked(name)));
     let patches = format!("[patch.crates-io]\n{}", patches.collect::<String>());
 
-    for name in &CRATES[..4] {
+    for name in &CRATES[1..] {
         let consumer = Consumer::new(outside.path(), &format!("only-{name}"), &patches)?;
         run(consumer.cargo("add").arg("--path").arg(unpacked(name)))?;
         run(&mut consumer.cargo("check"))?;
@@ -48,10 +49,8 @@ pub fn check() -> Result<()> {
         );
     }
 
-    let readme = fs::read_to_string(root().join("README.md"))?;
-    let example = readme.split("```rust\n").nth(1).and_then(|rest| rest.split("```").next());
-    let example = example.context("the README has no example")?;
-    let packaged = unpacked(CRATES[4]).display().to_string();
+    let example = &examples("README.md")?[0];
+    let packaged = unpacked(CRATES[0]).display().to_string();
     let url = format!("file://{}", root().display());
     for backend in [Backend::Cpu, Backend::Wgpu] {
         backend.prepare()?;
@@ -60,7 +59,7 @@ pub fn check() -> Result<()> {
                 Consumer::new(outside.path(), &format!("{}-{source}", backend.name()), patches)?;
             fs::write(consumer.0.join("src/main.rs"), example)?;
             run(consumer.cargo("add").args([
-                CRATES[4],
+                CRATES[0],
                 "--features",
                 backend.name(),
                 &format!("--{source}"),
@@ -76,9 +75,24 @@ pub fn check() -> Result<()> {
                 "the example printed: {printed}"
             );
             println!("{} from {source}: {}", backend.name(), printed.trim());
+
+            // A user writes ops with no other crate, CubeCL included.
+            for example in examples("docs/extending.md")? {
+                fs::write(consumer.0.join("src/main.rs"), example)?;
+                run(backend.configure(&mut consumer.cargo("run")))?;
+            }
         }
     }
     Ok(())
+}
+
+/// The Rust programs on a page of the manual. There is at least one.
+fn examples(page: &str) -> Result<Vec<String>> {
+    let text = fs::read_to_string(root().join(page))?;
+    let blocks = text.split("```rust\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let examples: Vec<_> = blocks.map(String::from).collect();
+    ensure!(!examples.is_empty(), "{page} has no example");
+    Ok(examples)
 }
 
 /// A new project, with no lock file.
