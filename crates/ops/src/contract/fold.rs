@@ -127,6 +127,7 @@ fn resume_from<F: Fold>(output: &State) -> State {
 
 /// How the states of `F`, the current op, merge.
 #[cube]
+#[allow(clippy::extra_unused_type_parameters, reason = "only its expansion uses `F`")]
 fn combiner<F: Fold + ?Sized>() -> comptime_type!(Combiner) {
     intrinsic!(|scope| frame::current(scope).native_combiner().unwrap_or(Combiner::custom::<
         std::marker::PhantomData<F>,

@@ -3,7 +3,7 @@
 use cubecl::prelude::KernelMetadata;
 use cubefold_kernels::PassKernel;
 use cubefold_kernels::op::prelude::*;
-use cubefold_kernels::op::{AnyOp, Reducer};
+use cubefold_kernels::op::Reducer;
 
 use crate::prelude::*;
 use crate::{client, floats, list, values};
@@ -259,7 +259,7 @@ fn an_op_that_concludes_does_not_fold_onto_its_output() {
 
 #[test]
 fn two_maps_of_one_name_have_different_keys_on_disk() {
-    fn key(op: impl Reducer + AnyOp) -> impl PartialEq + std::fmt::Debug {
+    fn key(op: impl Reducer) -> impl PartialEq + std::fmt::Debug {
         let plan = reduce(op).plan(client(), &list(&[1.0f32])).unwrap();
         PassKernel::new(&plan.passes[0], client().properties_shared()).id().stable_hash()
     }
