@@ -43,15 +43,12 @@ pub enum RowOrder {
 impl Regime {
     /// The reader that serves it.
     pub fn reader(self) -> Reader {
-        match self {
-            Self::Rows | Self::PeeledRows | Self::ShortSegments(_) => Reader::Parallel,
-            Self::PackedRows | Self::Columns(_) | Self::JoinedRows(_) => Reader::Perpendicular,
-        }
+        if self.is_parallel() { Reader::Parallel } else { Reader::Perpendicular }
     }
 
     /// Whether its vectors lie along a reduced axis.
     pub fn is_parallel(self) -> bool {
-        self.reader() == Reader::Parallel
+        matches!(self, Self::Rows | Self::PeeledRows | Self::ShortSegments(_))
     }
 
     pub(crate) fn joins_rows(self) -> bool {
@@ -79,9 +76,11 @@ pub enum SegmentPass {
     Long,
 }
 
-/// How a pass reads.
+/// How a pass reads, and what folds that.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LoadConfig {
+    /// The op.
+    pub table: FoldTable,
     /// How vectors map to memory.
     pub regime: Regime,
     /// The lanes in a vector.
@@ -104,8 +103,6 @@ pub struct LoadConfig {
 /// Everything that selects the kernel of a fold, but its tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FoldConfig {
-    /// The op.
-    pub table: FoldTable,
     /// The operands that it reads. Every slot of a state follows the same one.
     pub inputs: usize,
     /// How it reads.
@@ -121,9 +118,6 @@ pub struct FoldConfig {
 impl FoldConfig {
     /// The cells that one commit writes.
     pub fn cells_per_commit(&self) -> usize {
-        match self.load.regime.reader() {
-            Reader::Parallel => self.outputs_per_task,
-            Reader::Perpendicular => self.load.width,
-        }
+        if self.load.regime.is_parallel() { self.outputs_per_task } else { self.load.width }
     }
 }

@@ -27,7 +27,7 @@ impl Coverage {
                 format!("plan {}", variant(how.layout().plan)),
                 format!("write {}", variant(how.mode())),
                 format!("old value {}", variant(how.cell_read())),
-                format!("reads {}", if fold.table.lifts { "elements" } else { "states" }),
+                format!("reads {}", if fold.load.table.lifts { "elements" } else { "states" }),
             ]);
         }
     }

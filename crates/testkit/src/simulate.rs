@@ -110,7 +110,7 @@ pub fn simulate(
         };
         let sectors =
             launch.run(hardware).with_context(|| format!("in pass {} of {plan}", number + 1))?;
-        traffic.sectors += if config.table.lifts { sectors } else { 0 };
+        traffic.sectors += if config.load.table.lifts { sectors } else { 0 };
     }
 
     let (cells, within) = partition(input, reduced);
@@ -297,7 +297,7 @@ impl Launch<'_> {
         for lane in window.first..window.end.min(load.width) {
             let element = |operand| at.of(operand).wrapping_add(lane * lanes.of(operand));
             let offset = element(tensor.operand);
-            if config.table.lifts {
+            if config.load.table.lifts {
                 ensure!(offset < self.input.buffer_len, "offset {offset} is outside the input");
                 self.sectors.insert(offset * tensor.dtype.size() / SECTOR_BYTES);
                 let narrow_rows = (cell + lane).checked_div(space.joined.period).unwrap_or(0);

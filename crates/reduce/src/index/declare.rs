@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 
 use super::{Axis, AxisExpand, Offsets, OffsetsExpand};
-use super::{IterSpaceExpand, JoiningExpand, SegmentingExpand, TaskSplitExpand};
+use super::{IterSpaceExpand, Joining, SegmentingExpand, TaskSplit};
 
 /// One number of a pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,10 +51,8 @@ impl<'a> Declarer<'a> {
         offsets: &Offsets,
         fixed: impl Fn(usize, usize) -> bool,
     ) -> OffsetsExpand {
-        let operands = self.sequence(&offsets.operands, |this, operand, &value| {
-            this.number(value, fixed(operand, value))
-        });
-        OffsetsExpand { operands }
+        let each = |to: &mut Self, operand, &value: &_| to.number(value, fixed(operand, value));
+        OffsetsExpand { operands: self.sequence(&offsets.operands, each) }
     }
 
     pub(crate) fn axis(
@@ -63,10 +61,8 @@ impl<'a> Declarer<'a> {
         fixed_len: bool,
         fixed: impl Fn(usize, usize) -> bool,
     ) -> AxisExpand {
-        AxisExpand {
-            len: self.number(axis.len, fixed_len),
-            strides: self.offsets(&axis.strides, fixed),
-        }
+        let len = self.number(axis.len, fixed_len);
+        AxisExpand { len, strides: self.offsets(&axis.strides, fixed) }
     }
 
     /// A space of zeros, for a routine to fill in the part that it uses.
@@ -81,19 +77,8 @@ impl<'a> Declarer<'a> {
             lines: Sequence::<Axis>::__expand_new(self.scope),
             part_strides: none(),
             ahead: none(),
-            split: TaskSplitExpand {
-                blocks: zero,
-                block_len: zero,
-                parts: zero,
-                first_part: zero,
-                span_parts: zero,
-                span_part_len: zero,
-                lines: zero,
-                line_part_len: zero,
-                tasks: zero,
-                tasks_per_team: zero,
-            },
-            joined: JoiningExpand { period: zero, position_stride: zero, last_len: zero },
+            split: TaskSplit::default().__expand_runtime_method(self.scope),
+            joined: Joining::default().__expand_runtime_method(self.scope),
             segments: SegmentingExpand {
                 count: zero,
                 first: zero,

@@ -7,7 +7,7 @@ use super::{Axis, Offsets};
 use crate::config::LoadConfig;
 
 /// How the work is cut into tasks. A task is one block of cells and one part of their elements.
-#[derive(CubeType, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(CubeType, IntoRuntime, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expand(derive(Clone))]
 pub struct TaskSplit {
     /// The blocks along the cell axis.
@@ -33,7 +33,7 @@ pub struct TaskSplit {
 }
 
 /// How narrow rows were joined into wide ones, for [`Regime::JoinedRows`](crate::config::Regime).
-#[derive(CubeType, Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(CubeType, IntoRuntime, Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[expand(derive(Clone))]
 pub struct Joining {
     /// The cells in a narrow row.

@@ -6,7 +6,7 @@ use cubefold_tile::{Bounds, State, Width, Window, int, set_width};
 use crate::config::{LoadConfig, Regime};
 use crate::index::{Offsets, POSITION};
 use crate::memory::TensorRef;
-use crate::op::{self, FoldTable, Index, Indices, Item};
+use crate::op::{self, Index, Indices, Item};
 
 /// Vectors of elements, one slot for each input.
 #[cube]
@@ -136,7 +136,6 @@ pub(crate) fn absorb_tile<F: TileLoader>(
     at: &Offsets,
     step: &Offsets,
     lane_positions: Indices,
-    #[comptime] table: FoldTable,
     #[comptime] load: LoadConfig,
 ) -> State {
     let vectors = loader.tile(at, step, load);
@@ -145,7 +144,7 @@ pub(crate) fn absorb_tile<F: TileLoader>(
     for k in 0..load.tile {
         tile.push(item(vectors.index(k), &at.step(step, k), lane_positions));
     }
-    op::absorb(table, state, &tile)
+    op::absorb(load.table, state, &tile)
 }
 
 /// `state` with one whole vector.
@@ -155,12 +154,11 @@ pub(crate) fn absorb_single<F: TileLoader>(
     loader: &F,
     at: &Offsets,
     lane_positions: Indices,
-    #[comptime] table: FoldTable,
     #[comptime] load: LoadConfig,
 ) -> State {
     let unchecked = comptime!(LoadConfig { bounds: Bounds::Unchecked, ..load });
     let inputs = loader.edge(at, Window::leading(load.width), unchecked);
-    op::absorb(table, state, &seq![item(&inputs, at, lane_positions)])
+    op::absorb(load.table, state, &seq![item(&inputs, at, lane_positions)])
 }
 
 /// `item` with its first element again in each lane outside `window`, which must not be empty.
@@ -188,16 +186,15 @@ pub(crate) fn absorb_edge<F: TileLoader>(
     at: &Offsets,
     window: Window,
     lane_positions: Indices,
-    #[comptime] table: FoldTable,
     #[comptime] load: LoadConfig,
 ) -> State {
     let item = item(&loader.edge(at, window, load), at, lane_positions);
-    let absorbed = if comptime!(table.takes_padding()) {
-        op::absorb(table, state, &seq![item])
+    let absorbed = if comptime!(load.table.takes_padding()) {
+        op::absorb(load.table, state, &seq![item])
     } else {
         let mut absorbed = state.part(0usize, state.slots());
         if window.first < window.end {
-            let next = op::absorb(table, state, &seq![without_padding(&item, window)]);
+            let next = op::absorb(load.table, state, &seq![without_padding(&item, window)]);
             absorbed.assign(&next);
         }
         absorbed

@@ -14,7 +14,7 @@ use cubefold_tile::{Bounds, State, Width, Window, int, lanes, set_width};
 use super::loader::{TileLoader, absorb_edge, absorb_single, absorb_tile};
 use crate::config::{LoadConfig, Regime};
 use crate::index::{FIRST_INPUT, IterSpace, Offsets, POSITION, Run, Task, strided_count};
-use crate::op::{FoldTable, Index, Indices};
+use crate::op::{Index, Indices};
 
 /// One member's share of a stretch of elements: whole tiles, then single whole vectors, and last
 /// the ragged vectors at its ends.
@@ -118,17 +118,16 @@ pub(crate) fn fold_row<F: TileLoader>(
     loader: &F,
     row: &Row,
     lane_positions: Indices,
-    #[comptime] table: FoldTable,
     #[comptime] load: LoadConfig,
 ) {
     if load.leftovers_first {
-        fold_leftovers::<F>(total, loader, row, lane_positions, table, load);
-        fold_tiles::<F>(total, loader, row, lane_positions, table, load);
+        fold_leftovers::<F>(total, loader, row, lane_positions, load);
+        fold_tiles::<F>(total, loader, row, lane_positions, load);
     } else {
-        fold_tiles::<F>(total, loader, row, lane_positions, table, load);
+        fold_tiles::<F>(total, loader, row, lane_positions, load);
         // Closing a run costs a combine, which a row of whole tiles can do without.
         if row.singles + row.edges > 0 {
-            fold_leftovers::<F>(total, loader, row, lane_positions, table, load);
+            fold_leftovers::<F>(total, loader, row, lane_positions, load);
         }
     }
 }
@@ -139,26 +138,17 @@ fn fold_tiles<F: TileLoader>(
     loader: &F,
     row: &Row,
     lane_positions: Indices,
-    #[comptime] table: FoldTable,
     #[comptime] load: LoadConfig,
 ) {
-    let apart = comptime!(load.run.is_some());
     for number in 0..Run::count(row.tiles, load) {
         let run = Run::new(number, row.tiles, load);
-        let mut state = open(total, table, apart);
+        let mut state = open(total, load);
         for tile in range_stepped(run.first, run.end, int::opaque_one()) {
-            let next = absorb_tile::<F>(
-                &state,
-                loader,
-                &row.tile(tile),
-                &row.step,
-                lane_positions,
-                table,
-                load,
-            );
+            let next =
+                absorb_tile::<F>(&state, loader, &row.tile(tile), &row.step, lane_positions, load);
             state.assign(&next);
         }
-        close(total, &state, table, apart);
+        close(total, &state, load);
     }
 }
 
@@ -168,14 +158,11 @@ fn fold_leftovers<F: TileLoader>(
     loader: &F,
     row: &Row,
     lane_positions: Indices,
-    #[comptime] table: FoldTable,
     #[comptime] load: LoadConfig,
 ) {
-    let apart = comptime!(load.run.is_some());
-    let mut state = open(total, table, apart);
+    let mut state = open(total, load);
     for single in range_stepped(0usize, row.singles, int::opaque_one()) {
-        let next =
-            absorb_single::<F>(&state, loader, &row.single(single), lane_positions, table, load);
+        let next = absorb_single::<F>(&state, loader, &row.single(single), lane_positions, load);
         state.assign(&next);
     }
     if comptime!(load.width > 1 && load.bounds != Bounds::Unchecked) {
@@ -184,28 +171,31 @@ fn fold_leftovers<F: TileLoader>(
         for edge in 0..comptime!(1 + usize::from(load.regime == Regime::PeeledRows)) {
             if row.edges > edge {
                 let (at, window) = row.edge(edge);
-                let next =
-                    absorb_edge::<F>(&state, loader, &at, window, lane_positions, table, load);
+                let next = absorb_edge::<F>(&state, loader, &at, window, lane_positions, load);
                 state.assign(&next);
             }
         }
     }
-    close(total, &state, table, apart);
+    close(total, &state, load);
 }
 
 /// An op that rounds folds each run `apart`, so that no chain of additions grows long.
 #[cube]
-fn open(total: &mut State, #[comptime] table: FoldTable, #[comptime] apart: bool) -> State {
-    if apart {
-        State::identity(table.combiner, total.width())
+fn open(total: &mut State, #[comptime] load: LoadConfig) -> State {
+    if comptime!(load.run.is_some()) {
+        State::identity(load.table.combiner, total.width())
     } else {
         total.part(0usize, total.slots())
     }
 }
 
 #[cube]
-fn close(total: &mut State, state: &State, #[comptime] table: FoldTable, #[comptime] apart: bool) {
-    let next = if apart { total.combine(state, table.combiner) } else { state.clone() };
+fn close(total: &mut State, state: &State, #[comptime] load: LoadConfig) {
+    let next = if comptime!(load.run.is_some()) {
+        total.combine(state, load.table.combiner)
+    } else {
+        state.clone()
+    };
     total.assign(&next);
 }
 
@@ -222,16 +212,15 @@ pub(crate) fn fold_cell<F: TileLoader>(
     loader: &F,
     space: &IterSpace,
     task: &Task,
-    #[comptime] table: FoldTable,
     #[comptime] load: LoadConfig,
 ) -> State {
     set_width(load.width);
     let lane_positions = lane_positions(space);
-    let mut total = State::identity(table.combiner, load.width);
+    let mut total = State::identity(load.table.combiner, load.width);
     for iteration in 0..task.lines {
         let start = space.line(&task.origin, task, iteration, load);
         let row = Row::new(&start, &space.span.strides, task.span_len, task.rank, load);
-        fold_row::<F>(&mut total, loader, &row, lane_positions, table, load);
+        fold_row::<F>(&mut total, loader, &row, lane_positions, load);
     }
     total
 }

@@ -16,7 +16,7 @@ use cubefold_tile::{Bank, Bounds, Space, State, Width, Window, int, lanes, set_w
 use super::loader::{TensorLoader, absorb_edge, absorb_tile};
 use crate::config::{FoldConfig, LoadConfig, Regime};
 use crate::index::{IterSpace, Offsets, Run, Task, strided_count};
-use crate::op::{FoldTable, Index, Indices};
+use crate::op::{Index, Indices};
 
 /// One member's share of a block of columns: its rows, taken a tile at a time.
 #[derive(CubeType, Clone, Debug)]
@@ -133,22 +133,14 @@ impl Columns {
         tile: usize,
         vector: usize,
         lane_positions: Indices,
-        #[comptime] table: FoldTable,
     ) -> State {
         let load = comptime!(self.load);
         let rows = self.rows_of(tile);
-        let mut state = State::identity(table.combiner, load.width);
+        let mut state = State::identity(load.table.combiner, load.width);
         for row in range_stepped(rows.first, rows.end, int::opaque_one()) {
             let (at, window) = (self.place(first_row, row, vector), self.window(row, vector));
-            let next = absorb_edge::<TensorLoader>(
-                &state,
-                loader,
-                &at,
-                window,
-                lane_positions,
-                table,
-                load,
-            );
+            let next =
+                absorb_edge::<TensorLoader>(&state, loader, &at, window, lane_positions, load);
             state.assign(&next);
         }
         state
@@ -199,9 +191,8 @@ pub(crate) fn fold_columns(
     columns: &Columns,
     #[comptime] config: FoldConfig,
 ) {
-    let table = config.table;
     let load = config.load;
-    let identity = State::identity(table.combiner, load.width);
+    let identity = State::identity(load.table.combiner, load.width);
     let positions = joined_positions(space, task, columns, config);
     // An op that rounds folds each run apart, so that no chain of additions grows long.
     let apart = comptime!(load.run.is_some());
@@ -219,7 +210,7 @@ pub(crate) fn fold_columns(
             config.outputs_per_task > 1
                 && matches!(load.regime, Regime::Columns(_))
                 && load.bounds == Bounds::Mask
-                && table.takes_padding()
+                && load.table.takes_padding()
         );
         let columns = if overreads { columns.widened(loader, &first_row) } else { columns.clone() };
         for number in 0..Run::count(columns.tiles, load) {
@@ -232,7 +223,7 @@ pub(crate) fn fold_columns(
             fold_run(&mut states, loader, &columns, &first_row, &run, &positions, config);
             if apart {
                 for vector in 0..columns.vectors {
-                    let next = totals.get(vector).combine(&states.get(vector), table.combiner);
+                    let next = totals.get(vector).combine(&states.get(vector), load.table.combiner);
                     totals.set(vector, &next);
                 }
             }
@@ -251,7 +242,6 @@ fn fold_run(
     positions: &Bank,
     #[comptime] config: FoldConfig,
 ) {
-    let table = config.table;
     let load = config.load;
     let unchecked = columns.unchecked(run, 0usize);
     let whole = if comptime!(config.outputs_per_task == 1) {
@@ -265,23 +255,16 @@ fn fold_run(
         for vector in 0..whole {
             let at = columns.place(first_row, row, vector);
             let lanes = positions.get(vector).get::<Index, Width>(0usize);
-            let next = absorb_tile::<TensorLoader>(
-                &states.get(vector),
-                loader,
-                &at,
-                &step,
-                lanes,
-                table,
-                load,
-            );
+            let next =
+                absorb_tile::<TensorLoader>(&states.get(vector), loader, &at, &step, lanes, load);
             states.set(vector, &next);
         }
     }
     for vector in select(unchecked.end == run.end, columns.whole_vectors, 0usize)..columns.vectors {
         let lanes = positions.get(vector).get::<Index, Width>(0usize);
         for tile in columns.unchecked(run, vector).end..run.end {
-            let state = columns.fold_rows(loader, first_row, tile, vector, lanes, table);
-            let next = states.get(vector).combine(&state, table.combiner);
+            let state = columns.fold_rows(loader, first_row, tile, vector, lanes);
+            let next = states.get(vector).combine(&state, load.table.combiner);
             states.set(vector, &next);
         }
     }
@@ -297,24 +280,16 @@ pub(crate) fn fold_packed(
     vector: usize,
     #[comptime] config: FoldConfig,
 ) -> State {
-    let table = config.table;
-    set_width(config.load.width);
+    let load = config.load;
+    set_width(load.width);
     let lanes = Indices::new(Index::from_int(0));
     let mut state = seed.clone();
     if vector < columns.whole_vectors {
         let at = columns.place(&task.origin, 0usize, vector);
-        state.assign(&absorb_tile::<TensorLoader>(
-            seed,
-            loader,
-            &at,
-            &columns.step,
-            lanes,
-            table,
-            config.load,
-        ));
+        state.assign(&absorb_tile::<TensorLoader>(seed, loader, &at, &columns.step, lanes, load));
     } else {
-        let ragged = columns.fold_rows(loader, &task.origin, 0usize, vector, lanes, table);
-        state.assign(&seed.combine(&ragged, table.combiner));
+        let ragged = columns.fold_rows(loader, &task.origin, 0usize, vector, lanes);
+        state.assign(&seed.combine(&ragged, load.table.combiner));
     }
     state
 }

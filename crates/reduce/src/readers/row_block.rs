@@ -22,11 +22,10 @@ pub(crate) fn fold_row_block(
     task: &Task,
     #[comptime] config: FoldConfig,
 ) -> (State, State) {
-    let table = config.table;
     let load = config.load;
     let width = load.width;
     let vectors = comptime!(load.regime.short_vectors());
-    let mut merger = LaneMerger::new(table.combiner, width);
+    let mut merger = LaneMerger::new(load.table.combiner, width);
     let ranges = if comptime!(config.segment_pass.is_some()) {
         boundaries.ranges(space, task, width)
     } else {
@@ -35,7 +34,7 @@ pub(crate) fn fold_row_block(
     if comptime!(vectors == 0) {
         for row in 0..task.cells {
             let (own, _) = boundaries.restrict(space, task, row);
-            merger.set(row, &fold_cell::<TensorLoader>(loader, space, &own, table, load));
+            merger.set(row, &fold_cell::<TensorLoader>(loader, space, &own, load));
         }
     } else {
         let room = loader.room(&task.origin, space.count);
@@ -46,12 +45,12 @@ pub(crate) fn fold_row_block(
         while left != 0 {
             let row = left.trailing_zeros() as usize;
             let (own, _) = boundaries.restrict(space, task, row);
-            merger.set(row, &fold_cell::<TensorLoader>(loader, space, &own, table, load));
+            merger.set(row, &fold_cell::<TensorLoader>(loader, space, &own, load));
             left &= left - 1;
         }
     }
     for row in task.cells..width {
-        merger.set(row, &State::identity(table.combiner, width));
+        merger.set(row, &State::identity(load.table.combiner, width));
     }
     (merger.merge(), ranges)
 }
@@ -69,7 +68,6 @@ fn fold_short(
     room: usize,
     #[comptime] config: FoldConfig,
 ) -> u32 {
-    let table = config.table;
     let load = config.load;
     let vectors = comptime!(load.regime.short_vectors());
     let reach = comptime!(vectors * load.width);
@@ -92,15 +90,15 @@ fn fold_short(
 
     for row in 0..task.cells {
         let start = usize::cast_from(starts[row]);
-        let mut state = State::identity(table.combiner, load.width);
+        let mut state = State::identity(load.table.combiner, load.width);
         #[unroll]
         for vector in 0..vectors {
             let first = comptime!(vector * load.width);
             let at = task.origin.step(&space.span.strides, start + first);
             let absorbed = if comptime!(2 * vector < vectors) {
-                absorb_single::<TensorLoader>(&state, loader, &at, positions, table, load)
+                absorb_single::<TensorLoader>(&state, loader, &at, positions, load)
             } else {
-                absorb_single::<TensorLoader>(&state, &quiet, &at, positions, table, load)
+                absorb_single::<TensorLoader>(&state, &quiet, &at, positions, load)
             };
             let lane = lanes::numbered::<Index, Width>() + Indices::cast_from(first);
             let next = absorbed.or_else(lane.less_than(&Indices::new(lens[row])), &state);

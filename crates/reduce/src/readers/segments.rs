@@ -83,10 +83,8 @@ impl Boundaries {
         let origin = task.origin.step(&space.cells.strides, row);
         let segment_pass = comptime!(self.segment_pass);
         if comptime!(segment_pass.is_none()) {
-            (
-                task.within(&origin, task.span_len, task.cells),
-                Range { start: space.first_index, len: space.count },
-            )
+            let range = Range { start: space.first_index, len: space.count };
+            (task.within(&origin, task.span_len, task.cells), range)
         } else {
             let operands = origin.operands.len().comptime();
             // An idle task may lie past the last cell.
@@ -105,14 +103,7 @@ impl Boundaries {
                 let skipped = select(live, cell - first, 0usize) << piece;
                 let len = select(cell + 1 == first + pieces, len - skipped, 1usize << piece);
                 let origin = origin.step(along, start + skipped);
-                (
-                    task.within(
-                        &origin,
-                        select(live, len, 0usize),
-                        select(live, task.cells, 0usize),
-                    ),
-                    range,
-                )
+                (task.within_if(live, &origin, len), range)
             } else {
                 let segment = self.owner(space, cell, level);
                 let range = self.range(space, segment);
@@ -120,14 +111,7 @@ impl Boundaries {
                 let live = task.cells > 0 && start == cell && len > 0 && len >> piece == 0;
                 let origin =
                     origin.step(along, start).step(&space.segments.result_strides, segment);
-                (
-                    task.within(
-                        &origin,
-                        select(live, len, 0usize),
-                        select(live, task.cells, 0usize),
-                    ),
-                    range,
-                )
+                (task.within_if(live, &origin, len), range)
             }
         }
     }
@@ -135,6 +119,10 @@ impl Boundaries {
 
 #[cube]
 impl Task {
+    fn within_if(&self, live: bool, origin: &Offsets, len: usize) -> Task {
+        self.within(origin, select(live, len, 0usize), select(live, self.cells, 0usize))
+    }
+
     fn within(&self, origin: &Offsets, span_len: usize, cells: usize) -> Task {
         Task {
             origin: origin.clone(),

@@ -46,7 +46,7 @@ impl Results {
     pub fn commit(&self, space: &IterSpace, task: &Task, state: &State) {
         let total = if comptime!(self.config.accumulation.cell_read() == CellRead::AtSeed) {
             let seed = self.cells(space, task, 0usize).seed(state.width());
-            seed.combine(state, comptime!(self.config.table.combiner))
+            seed.combine(state, comptime!(self.config.load.table.combiner))
         } else {
             state.clone()
         };
@@ -79,14 +79,8 @@ impl CellWriter {
         let size!(N) = comptime!(config.cells_per_commit());
         #[unroll]
         for slot in 0..self.tensors.len() {
-            self.tensors.index(slot).write::<N>(
-                &self.at,
-                &self.lanes,
-                self.window,
-                &outputs,
-                slot,
-                atomic,
-            );
+            let sink = self.tensors.index(slot);
+            sink.write::<N>(&self.at, &self.lanes, self.window, &outputs, slot, atomic);
         }
     }
 }
@@ -103,7 +97,7 @@ impl Cells for CellWriter {
             let tensor = self.tensors.index(slot);
             held.extend(&tensor.read_edge::<N>(&self.at, &self.lanes, self.window, Bounds::Branch));
         }
-        if config.table.finishes { op::resume(&held) } else { held }
+        if config.load.table.finishes { op::resume(&held) } else { held }
     }
 
     fn store(&mut self, state: &State) {

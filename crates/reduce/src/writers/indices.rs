@@ -28,7 +28,7 @@ impl CellIndices {
             config.segment_pass == Some(SegmentPass::Short)
                 && config.accumulation.cell_read() == CellRead::Never
         );
-        op::finish(config.table, state, &self.extents, self.axis_len, may_be_empty)
+        op::finish(config.load.table, state, &self.extents, self.axis_len, may_be_empty)
     }
 }
 

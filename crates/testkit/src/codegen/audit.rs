@@ -118,7 +118,7 @@ fn reads_the_bulk(plan: &Plan, pass: &Pass) -> bool {
     let span = &pass.space.span;
     match pass.routine.downcast::<FoldConfig>() {
         // Segments of a few elements start anywhere, so neighbouring units share each sector.
-        Some(fold) => fold.table.lifts && (fold.segment_pass.is_none() || span.len >= 16),
+        Some(fold) => fold.load.table.lifts && (fold.segment_pass.is_none() || span.len >= 16),
         // Down columns, a selection's unit loads single entries, and its neighbours those beside them.
         None => std::ptr::eq(pass, &plan.passes[0]) && span.strides.of(FIRST_INPUT) == 1,
     }

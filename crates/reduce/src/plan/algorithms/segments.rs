@@ -6,16 +6,14 @@ use crate::Result;
 use crate::config::{Reader, Regime, SegmentPass};
 use crate::plan::model::{Checked, Dim, Dims, Geometry, Level, Merge, PassConfig, PassContext};
 use crate::plan::model::{PerOperand, Segmented, Sharing, require};
-use crate::plan::pass::{Destination, PassBuilder, choose_loads, segment_tiling};
+use crate::plan::pass::{Destination, PassBuilder};
 use crate::plan::policy::Policy;
 
 pub(crate) fn plan(call: &Checked, segmented: &Segmented, builder: &mut PassBuilder) -> Result<()> {
     let Segmented { offsets, extent } = segmented;
     let (axis_len, segments, strategy) = (call.shape.count, call.shape.results, call.strategy);
-    require(
-        strategy.merge == Merge::Scratch && strategy.split.is_none(),
-        "segments split themselves",
-    )?;
+    let unforced = strategy.merge == Merge::Scratch && strategy.split.is_none();
+    require(unforced, "segments split themselves")?;
     let results = Destination::outputs(&call.outputs, call.problem.init);
     let mut context = call.context();
     context.largest = context.largest.max(offsets.end() as usize);
@@ -34,11 +32,12 @@ pub(crate) fn plan(call: &Checked, segmented: &Segmented, builder: &mut PassBuil
 
     loop {
         (context.strategy.reader, context.level) = (Some(reader), Some(level));
-        let (whole, most) = configure(&builder.policy, &context, &geometry, cells, typical)?;
+        let (mut whole, most) = configure(&builder.policy, &context, &geometry, cells, typical)?;
         let (len, longest) = (axis_len >> level.bits, longest >> level.bits);
         if longest < most {
             level.piece_bits = (longest + 1).next_power_of_two().ilog2() as usize;
-            return whole.push(builder, &PassContext { level: Some(level), ..context }, &results);
+            whole.context.level = Some(level);
+            return whole.push(builder, &results);
         }
 
         // The last piece of a segment takes the remainder, and so is up to twice as long.
@@ -48,18 +47,18 @@ pub(crate) fn plan(call: &Checked, segmented: &Segmented, builder: &mut PassBuil
         let most = most.min(configure(&builder.policy, &pieces, &geometry, slots(most), most)?.1);
         let piece: usize = 1 << (most / 2).max(2).ilog2();
         level.piece_bits = piece.ilog2() as usize;
-        (context.level, pieces.level) = (Some(level), of_pieces(level));
-        whole.push(builder, &context, &results)?;
+        (whole.context.level, pieces.level) = (Some(level), of_pieces(level));
+        whole.push(builder, &results)?;
 
         let (to_states, slots, from_states, states) = divert(&geometry, slots(piece), reader);
         let states =
             Destination::new(builder.scratch_states(&context, states)?, InitFrom::Identity);
         let (mut cut, fits) = configure(&builder.policy, &pieces, &to_states, slots, 2 * piece)?;
         if fits < 2 * piece && builder.policy.has_teams() {
-            pieces.strategy.sharing = Some(Sharing::Group(whole.mapping.layout.team.size));
+            pieces.strategy.sharing = Some(Sharing::Group(whole.layout.team.size));
             cut = configure(&builder.policy, &pieces, &to_states, slots, 2 * piece)?.0;
         }
-        cut.push(builder, &pieces, &states)?;
+        cut.push(builder, &states)?;
 
         context.read_states(states.sinks);
         (level.pass, level.bits) = (SegmentPass::Long, level.bits + level.piece_bits);
@@ -73,47 +72,45 @@ fn natural_reader(policy: &Policy, geometry: &Geometry) -> Reader {
     let columns = (1..geometry.stride(span)).contains(&geometry.stride(cells));
     // A very short axis cannot fill a vector with segments, but its rows can.
     let gathers = |most| span.len <= most && geometry.kept.iter().any(|dim| dim.len >= most);
-    if columns || policy.gathered_len.is_some_and(gathers) {
-        Reader::Perpendicular
-    } else {
-        Reader::Parallel
-    }
+    let across = columns || policy.gathered_len.is_some_and(gathers);
+    if across { Reader::Perpendicular } else { Reader::Parallel }
 }
 
 /// A pass over `cells` of about `len` entries, and the most entries that it takes in one.
-fn configure(
+fn configure<'a>(
     policy: &Policy,
-    context: &PassContext,
+    context: &PassContext<'a>,
     geometry: &Geometry,
     mut cells: Dim,
     len: usize,
-) -> Result<(PassConfig, usize)> {
+) -> Result<(PassConfig<'a>, usize)> {
     let (mut geometry, len) = (geometry.clone(), len.max(1));
     geometry.reduced[0].len = len;
-    let mut loads = choose_loads(policy, context, &mut geometry)?;
+    let mut pass = PassConfig::new(policy, context.clone(), geometry)?;
     // Lanes never lie across segments, and neighbouring tasks take neighbouring ones.
     cells.strides.segment = 1;
-    if loads.regime.is_parallel() {
-        geometry.kept.retain(|dim| dim.len > 1);
-        geometry.kept.insert(0, cells);
+    if pass.load.regime.is_parallel() {
+        pass.geometry.kept.retain(|dim| dim.len > 1);
+        pass.geometry.kept.insert(0, cells);
     } else {
-        geometry.kept.insert(1, cells);
+        pass.geometry.kept.insert(1, cells);
     }
-    let mapping = policy.rules.mapping(context, &geometry, &loads)?;
-    let (tiling, most) = segment_tiling(policy, context, &geometry, &loads, &mapping);
+    policy.rules.map_threads(&mut pass)?;
+    let most = pass.tile_segments(policy);
 
-    let reach = if context.signature.is_light() { 2 * len.max(loads.width) } else { 3 * len / 2 };
-    let vectors = reach.div_ceil(loads.width).next_power_of_two();
-    let few_vectors_cover_most = context.segment_pass() == Some(SegmentPass::Short)
-        && loads.regime == Regime::Rows
-        && (2..=32).contains(&tiling.outputs_per_task)
+    let load = &mut pass.load;
+    let reach = if context.signature.is_light() { 2 * len.max(load.width) } else { 3 * len / 2 };
+    let vectors = reach.div_ceil(load.width).next_power_of_two();
+    if context.segment_pass() == Some(SegmentPass::Short)
+        && load.regime == Regime::Rows
+        && (2..=32).contains(&pass.outputs_per_task)
         && vectors <= policy.short_segment_vectors
-        && context.table(true).takes_padding()
-        && context.strategy.bounds != Some(Bounds::Branch);
-    if few_vectors_cover_most {
-        loads.regime = Regime::ShortSegments(vectors);
+        && load.table.takes_padding()
+        && load.bounds != Bounds::Branch
+    {
+        load.regime = Regime::ShortSegments(vectors);
     }
-    Ok((PassConfig { geometry, loads, mapping, tiling }, most))
+    Ok((pass, most))
 }
 
 /// Lays out a state for each of `slots` in each cell. Gives the geometry and the slots that write
@@ -126,6 +123,6 @@ fn divert(geometry: &Geometry, mut slots: Dim, reader: Reader) -> (Geometry, Dim
     };
     let (origin, kept, states) = writing.divert(step, slots.len);
     slots.strides.outputs[0] = slot_stride;
-    let span = Dim::of_states(slots.len, slot_stride);
+    let span = Dim { strides: PerOperand::of_states(slot_stride, Default::default()), ..slots };
     (writing, slots, Geometry { origin, kept, reduced: Dims::from_elem(span, 1), lead: 0 }, states)
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Dim, FoldOperands, Geometry, Hardware, Merge, PerOperand, Strategy, View};
+use super::{Dim, FoldOperands, Geometry, Hardware, PerOperand, Strategy, View};
 use crate::config::SegmentPass;
-use crate::op::{FoldTable, Signature};
+use crate::op::Signature;
 
 /// A part has at least this many times the bytes of its state, which keeps scratch memory under 2%.
 const PART_TO_STATE_BYTES: usize = 64;
@@ -48,6 +48,7 @@ impl<'a> PassContext<'a> {
         let count = elements.len();
         let largest = (first_index + count).max(sources.pitch() * sources.list().len());
         let strategy = Strategy::default();
+        let (invariant, level) = (false, None);
         Self {
             hardware,
             signature,
@@ -56,8 +57,8 @@ impl<'a> PassContext<'a> {
             count,
             first_index,
             largest,
-            invariant: false,
-            level: None,
+            invariant,
+            level,
         }
     }
 
@@ -69,11 +70,6 @@ impl<'a> PassContext<'a> {
 
     pub fn reads_elements(&self) -> bool {
         !self.sources.are_states()
-    }
-
-    /// The op, in a pass that writes outputs if it `finishes`.
-    pub fn table(&self, finishes: bool) -> FoldTable {
-        FoldTable::of(self.signature).stage(self.reads_elements(), finishes)
     }
 
     pub fn segment_pass(&self) -> Option<SegmentPass> {
@@ -102,28 +98,15 @@ impl<'a> PassContext<'a> {
         self.reads_elements() && self.level.is_none() && !self.invariant
     }
 
+    /// Whether the tile is free to suit the memory system, because the op needs next to nothing.
+    pub fn is_light(&self) -> bool {
+        self.reads_elements() && self.signature.is_light() && self.strategy.tile.is_none()
+    }
+
     /// Whether, in every input, the stretches of `inner` lie end to end along `outer`.
     pub fn is_dense(&self, inner: &Dim, outer: &Dim) -> bool {
         let dense =
             |at: usize| inner.strides.inputs[at] == 1 && outer.strides.inputs[at] == inner.len;
         (0..self.sources.strided()).all(dense)
-    }
-
-    /// The rows of `cells` to join so that whole, aligned vectors cover them: a multiple of the
-    /// least number that would. `multiple` is given that number and the greatest multiple allowed.
-    pub fn rows_to_join(
-        &self,
-        span: &Dim,
-        cells: &Dim,
-        width: usize,
-        multiple: impl Fn(usize, usize) -> usize,
-    ) -> Option<usize> {
-        let to_align = width >> cells.len.trailing_zeros().min(width.trailing_zeros());
-        // Joining adds a pass, whose input must be small beside this one's.
-        let most = span.len / self.least_part_len().max(1) / to_align;
-        let rows = to_align * multiple(to_align, most);
-        let allowed = self.may_rearrange() && self.strategy.merge == Merge::Scratch && width > 1;
-        (allowed && (2..=most * to_align).contains(&rows) && self.is_dense(cells, span))
-            .then_some(rows)
     }
 }

@@ -44,11 +44,6 @@ impl Dim {
     pub fn single() -> Self {
         Self { len: 1, strides: PerOperand::default() }
     }
-
-    /// A reduced axis of `len` states that lie `stride` apart.
-    pub fn of_states(len: usize, stride: usize) -> Self {
-        Self { len, strides: PerOperand::of_states(stride, Default::default()) }
-    }
 }
 
 pub(crate) type Dims = SmallVec<[Dim; 3]>;
@@ -130,17 +125,18 @@ impl Geometry {
         Self { origin, kept: normalise(kept, lead), reduced: normalise(reduced, lead), lead }
     }
 
+    /// Cells of `len` states that lie `stride` apart.
+    pub fn of_states(origin: PerOperand, kept: Dims, len: usize, stride: usize) -> Self {
+        let span = Dim { len, strides: PerOperand::of_states(stride, Default::default()) };
+        Self::normalised(origin, kept, Dims::from_elem(span, 1), 0)
+    }
+
     /// The same cells, with nothing to read.
     pub fn without_elements(&self) -> Self {
         let blind = |numbers| PerOperand { inputs: Default::default(), ..numbers };
         let kept =
             self.kept.iter().map(|dim| Dim { strides: blind(dim.strides), ..*dim }).collect();
-        Self::normalised(
-            blind(self.origin),
-            kept,
-            Dims::from_elem(Dim { len: 0, ..Dim::single() }, 1),
-            0,
-        )
+        Self::of_states(blind(self.origin), kept, 0, 0)
     }
 
     /// Points the cells at dense states, `per_cell` for each and `step` apart along the cell axis.

@@ -1,7 +1,7 @@
 //! What the planner works with: problems, devices, axes, operands and plans.
 
 mod checked;
-mod choices;
+mod config;
 mod context;
 mod geometry;
 mod hardware;
@@ -14,6 +14,6 @@ mod strategy;
 mod types;
 mod view;
 
-pub(crate) use {checked::*, choices::*, context::*, geometry::*};
+pub(crate) use {checked::*, config::*, context::*, geometry::*};
 pub use {hardware::*, operands::*, plan::*, problem::*, segmented::*, states::*, strategy::*};
 pub use {types::check_reach, view::*};

@@ -82,7 +82,7 @@ impl<'a> PassBuilder<'a> {
     ) -> Result<()> {
         let Binder { tensors, buffers } = self.bind(spec)?;
         let mut space = space(context, geometry, spec);
-        let cubes = self.schedule(&mut space, routine.layout(), context.level.is_some())?;
+        let cubes = self.schedule(&mut space, routine.layout())?;
 
         let largest =
             context.largest.max(2 * spec.split.tasks).max(spec.sink_pitch * spec.sinks.len());
@@ -94,16 +94,8 @@ impl<'a> PassBuilder<'a> {
 
         let (routine, signature, index) =
             (Arc::new(routine), context.signature.clone(), self.plan.index);
-        self.plan.passes.push(Pass {
-            routine,
-            space,
-            signature,
-            index,
-            tensors,
-            address,
-            buffers,
-            cubes,
-        });
+        let pass = Pass { routine, space, signature, index, tensors, address, buffers, cubes };
+        self.plan.passes.push(pass);
         Ok(())
     }
 
@@ -120,15 +112,11 @@ impl<'a> PassBuilder<'a> {
     }
 
     /// Shares out the tasks of `space` among teams, and gives the cubes along x and y.
-    fn schedule(
-        &self,
-        space: &mut IterSpace,
-        layout: CubeLayout,
-        segmented: bool,
-    ) -> Result<[usize; 2]> {
+    fn schedule(&self, space: &mut IterSpace, layout: CubeLayout) -> Result<[usize; 2]> {
         let rounds = space.split.tasks.div_ceil(layout.teams());
         match self.policy.schedule {
             Schedule::Loop { stretches } => {
+                let segmented = space.segments.count > 0;
                 let bits = if segmented { (rounds / stretches).max(1).ilog2() as usize } else { 0 };
                 space.segments.stretch_bits = bits;
                 space.split.tasks_per_team = rounds.next_multiple_of(1 << bits);

@@ -6,4 +6,4 @@ mod fold;
 mod loads;
 mod tiling;
 
-pub(crate) use {builder::*, fold::*, loads::*, tiling::*};
+pub(crate) use {builder::*, fold::*, tiling::TILES_PER_RUN};

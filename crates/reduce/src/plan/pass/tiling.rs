@@ -1,8 +1,7 @@
 //! Cutting a fold into tasks: blocks of cells, and parts of their elements.
 
-use crate::config::{Reader, Regime, SegmentPass};
-use crate::index::TaskSplit;
-use crate::plan::model::{Blocks, Geometry, Loads, PassContext, ThreadMapping, Tiling};
+use crate::config::{Regime, SegmentPass};
+use crate::plan::model::PassConfig;
 use crate::plan::policy::Policy;
 
 /// Tiles in a run, and runs in a part, of an op that rounds. With the tile's own tree, a chain of
@@ -12,124 +11,81 @@ const RUNS_PER_PART: usize = 16;
 /// The same for the passes that merge states, which are cheap and so kept shallow.
 const MERGE_RUN: usize = 4;
 
-pub(super) fn choose_tiling(
-    policy: &Policy,
-    context: &PassContext,
-    geometry: &Geometry,
-    loads: &Loads,
-    mapping: &ThreadMapping,
-) -> Tiling {
-    let blocks = policy.rules.blocks(context, geometry, loads, mapping);
-    let all_blocks = blocks.count * geometry.batches();
+impl PassConfig<'_> {
+    /// Cuts it into tasks, with as many parts as accuracy and the device call for.
+    pub fn tile(&mut self, policy: &Policy) {
+        policy.rules.cut_blocks(self);
+        let (most_tiles, tile_len) = (self.limit_depth(policy), self.tile_len());
+        let Self { context, geometry, load, .. } = &*self;
+        let (span, lines, run) = (geometry.span().len, geometry.lines(), load.run.unwrap_or(1));
+        let least_span_parts = span.div_ceil(most_tiles.saturating_mul(tile_len)).max(1);
+        let runs = span.div_ceil(least_span_parts).div_ceil(tile_len).div_ceil(run).max(1);
+        let most_lines = (most_tiles / run / runs).max(1).min(policy.rules.cached_lines(self));
+        let least_line_parts = lines.div_ceil(most_lines.saturating_mul(load.line_units));
 
-    let (span, lines) = (geometry.span().len, geometry.lines());
-    let lane_len = if loads.regime.is_parallel() { loads.width } else { 1 };
-    let tile_len = lane_len * loads.tile * mapping.span_units;
-    let depth = Depth::of(policy, context);
-    let least_span_parts = span.div_ceil(depth.tiles.saturating_mul(tile_len)).max(1);
-    let tiles = span.div_ceil(least_span_parts).div_ceil(tile_len);
-    let most_lines = depth.lines(tiles).min(policy.rules.cached_lines(context, geometry, loads));
-    let least_line_parts = lines.div_ceil(most_lines.saturating_mul(mapping.line_units));
+        let packed = load.regime == Regime::PackedRows;
+        let wanted = match context.strategy.split {
+            Some(parts) => parts.min(geometry.count()),
+            None if packed || !context.reads_elements() => 1,
+            None => {
+                let shortest = context.least_part_len().max(2 * tile_len * load.line_units);
+                let filling = policy.rules.parts(self, least_span_parts * least_line_parts);
+                filling.min(geometry.count() / shortest)
+            }
+        };
+        // Whole lines are cut first: a piece of the span has an edge of its own.
+        let line_parts = wanted.div_ceil(least_span_parts).min(lines.div_ceil(load.line_units));
+        let line_part_len = lines.div_ceil(line_parts.max(least_line_parts));
+        let line_parts = lines.div_ceil(line_part_len);
+        let piece = span.div_ceil((wanted / line_parts).max(least_span_parts)).max(1);
+        let piece =
+            piece.next_multiple_of(if piece > tile_len { tile_len } else { self.lane_len() });
 
-    let least = least_span_parts * least_line_parts;
-    let wanted = match context.strategy.split {
-        Some(parts) => parts.min(geometry.count()),
-        None if loads.regime == Regime::PackedRows || !context.reads_elements() => 1,
-        None => {
-            let shortest = context.least_part_len().max(2 * tile_len * mapping.line_units);
-            let filling = policy.rules.parts(context, geometry, mapping, all_blocks, least);
-            filling.min(geometry.count() / shortest)
+        // One short run needs no second accumulator.
+        let branches = policy.branching_rows_in_one_run && context.signature.branches();
+        let short = if load.regime.is_parallel() { usize::from(branches) * run } else { 2 };
+        if lines == 1 && piece <= short * tile_len && (packed || policy.is_large(self)) {
+            self.load.run = None;
         }
-    };
-    // Whole lines are cut first: a piece of the span has an edge of its own.
-    let line_parts = wanted
-        .div_ceil(least_span_parts)
-        .min(lines.div_ceil(mapping.line_units))
-        .max(least_line_parts);
-    let line_part_len = lines.div_ceil(line_parts);
-    let line_parts = lines.div_ceil(line_part_len);
-    let piece = span.div_ceil((wanted / line_parts).max(least_span_parts)).max(1);
-    let span_part_len = piece.next_multiple_of(if piece > tile_len { tile_len } else { lane_len });
-    let span_parts = span.div_ceil(span_part_len).max(1);
-
-    let parts = span_parts * line_parts;
-    let split = TaskSplit {
-        blocks: blocks.count,
-        block_len: blocks.len,
-        parts,
-        first_part: 0,
-        span_parts,
-        span_part_len,
-        lines,
-        line_part_len,
-        tasks: all_blocks * parts,
-        tasks_per_team: 1,
-    };
-    // One short run needs no second accumulator.
-    let most_tiles = match loads.regime.reader() {
-        Reader::Perpendicular => 2,
-        Reader::Parallel if policy.branching_rows_in_one_run && context.signature.branches() => {
-            depth.run.unwrap_or(0)
-        }
-        Reader::Parallel => 0,
-    };
-    let one_run = lines == 1
-        && span_part_len <= most_tiles * tile_len
-        && (policy.is_large(context, geometry) || loads.regime == Regime::PackedRows);
-    Tiling { split, outputs_per_task: blocks.outputs_per_task, run: depth.run.filter(|_| !one_run) }
-}
-
-/// The tiling of a segmented pass, which leaves each cell whole, and the most entries in a cell.
-pub(crate) fn segment_tiling(
-    policy: &Policy,
-    context: &PassContext,
-    geometry: &Geometry,
-    loads: &Loads,
-    mapping: &ThreadMapping,
-) -> (Tiling, usize) {
-    let parallel = loads.regime.is_parallel();
-    // Only segments themselves have neighbours to share a store with.
-    let Blocks { count, len, outputs_per_task } = match context.segment_pass() {
-        Some(SegmentPass::Pieces | SegmentPass::Long) if parallel => {
-            Blocks { count: geometry.cell_axis().len, len: 1, outputs_per_task: 1 }
-        }
-        _ => policy.rules.blocks(context, geometry, loads, mapping),
-    };
-    let split = TaskSplit {
-        blocks: count,
-        block_len: len,
-        parts: 1,
-        span_parts: 1,
-        lines: 1,
-        line_part_len: 1,
-        tasks: count * geometry.batches(),
-        ..TaskSplit::default()
-    };
-    let depth = Depth::of(policy, context);
-    let tile_len = if parallel { loads.width } else { 1 } * loads.tile * mapping.span_units;
-    let wanted = (policy.piece_tiles * tile_len).max(2 * context.least_part_len());
-    let most = wanted.min(depth.tiles.saturating_mul(tile_len));
-    (Tiling { split, outputs_per_task, run: depth.run }, most)
-}
-
-/// How much one member may fold.
-struct Depth {
-    run: Option<usize>,
-    tiles: usize,
-}
-
-impl Depth {
-    fn of(policy: &Policy, context: &PassContext) -> Self {
-        match (context.signature.rounds(), context.reads_elements()) {
-            (true, true) => Self { run: Some(TILES_PER_RUN), tiles: TILES_PER_RUN * RUNS_PER_PART },
-            (true, false) => Self { run: Some(MERGE_RUN), tiles: MERGE_RUN.pow(2) },
-            (false, _) => Self { run: None, tiles: policy.tiles_per_unit },
-        }
+        (self.split.span_part_len, self.split.line_part_len) = (piece, line_part_len);
+        self.count_tasks(span.div_ceil(piece).max(1), line_parts);
     }
 
-    /// How many lines of `tiles` tiles that is.
-    fn lines(&self, tiles: usize) -> usize {
-        let run = self.run.unwrap_or(1);
-        (self.tiles / run / tiles.div_ceil(run).max(1)).max(1)
+    /// Cuts a segmented pass, leaving each cell whole, and gives the most entries in a cell.
+    pub fn tile_segments(&mut self, policy: &Policy) -> usize {
+        // Only segments themselves have neighbours to share a store with.
+        if self.load.regime.is_parallel() && self.context.segment_pass() != Some(SegmentPass::Short)
+        {
+            (self.split.blocks, self.split.block_len) = (self.geometry.cell_axis().len, 1);
+        } else {
+            policy.rules.cut_blocks(self);
+        }
+        self.split.line_part_len = 1;
+        self.count_tasks(1, 1);
+        let wanted = (policy.piece_tiles * self.tile_len()).max(2 * self.context.least_part_len());
+        wanted.min(self.limit_depth(policy).saturating_mul(self.tile_len()))
+    }
+
+    fn count_tasks(&mut self, span_parts: usize, line_parts: usize) {
+        let Self { split, geometry, .. } = self;
+        (split.span_parts, split.parts) = (span_parts, span_parts * line_parts);
+        (split.lines, split.tasks) =
+            (geometry.lines(), split.blocks * geometry.batches() * split.parts);
+    }
+
+    /// The elements of the span that a team reads in one tile.
+    fn tile_len(&self) -> usize {
+        self.lane_len() * self.load.tile * self.load.span_units
+    }
+
+    /// Sets the length of a run, and gives the most tiles that one unit may fold.
+    fn limit_depth(&mut self, policy: &Policy) -> usize {
+        let (run, runs) = match (self.context.signature.rounds(), self.context.reads_elements()) {
+            (true, true) => (TILES_PER_RUN, RUNS_PER_PART),
+            (true, false) => (MERGE_RUN, MERGE_RUN),
+            (false, _) => return policy.tiles_per_unit,
+        };
+        self.load.run = Some(run);
+        run * runs
     }
 }

@@ -2,14 +2,13 @@
 //!
 //! The numbers were measured with `cargo xtask bench` on the machine in `docs/performance.md`.
 
-use cubefold_tile::{CubeLayout, DrainPlan, Planes, Team};
+use cubefold_tile::DrainPlan;
 
 use super::{Policy, Rules, Schedule, SelectPolicy, VectorAccess};
 use crate::Result;
 use crate::config::{Reader, Regime, RowOrder, SegmentPass};
 use crate::memory::CACHE_LINE_BYTES;
-use crate::plan::model::{Blocks, Dim, Geometry, Loads, PassConfig, PassContext, PerOperand};
-use crate::plan::model::{Sharing, Strategy, ThreadMapping, require};
+use crate::plan::model::{Dim, Geometry, PassConfig, PassContext, PerOperand, Sharing, require};
 use crate::routines::select::{SORTED_RUN_LEN, TILE_KEYS};
 
 /// Eight loads hide the latency of one dependent add, and fit 16 registers with room to spare.
@@ -47,9 +46,6 @@ const SHARED_ROW_BYTES: usize = 128;
 const HOT_LINES: usize = 256;
 /// With this many tasks for each thread, an uneven share costs little.
 const TASKS_PER_CORE: usize = 8;
-/// The longest rows that are transposed in registers. Past 12, a sum is faster row by row.
-const PACKED_LEN: usize = 16;
-const LIGHT_PACKED_LEN: usize = 12;
 /// What starting a row and merging its lanes cost, in vector loads.
 const ROW_COST: f32 = 4.0;
 /// In the same, what it costs to start on a block of columns, and on a vector of rows.
@@ -78,12 +74,14 @@ pub(super) fn policy(cores: usize, vector_bytes: usize) -> Policy {
     let select_lanes = lanes.min(16);
     Policy {
         schedule: Schedule::Loop { stretches: 32 },
-        vectors: VectorAccess::Anywhere,
+        vectors: VectorAccess::Anywhere { lanes },
         wide_addresses: true,
         tile: TILE,
         leftovers_first: false,
         tuned_bytes: 2 * BYTES_PER_CORE,
         reshaped_bytes: RESHAPED_BYTES,
+        // Past 12, a sum is faster row by row.
+        packed_len: [16, 12],
         // Any address can be loaded, so a second edge pays only in a long row.
         peeled_bytes: STREAM_BYTES,
         tiles_per_unit: usize::MAX,
@@ -103,40 +101,25 @@ pub(super) fn policy(cores: usize, vector_bytes: usize) -> Policy {
             merge_len: 2 * SORTED_RUN_LEN,
             prefilters_insertion: true,
         },
-        rules: Box::new(Cpu { cores, lanes, select_lanes }),
+        rules: Box::new(Cpu { cores, select_lanes }),
     }
 }
 
 struct Cpu {
     cores: usize,
-    /// The lanes of 32 bits in a register.
-    lanes: usize,
+
     select_lanes: usize,
 }
 
 impl Rules for Cpu {
-    fn width(&self, _: &PassContext) -> usize {
-        self.lanes
-    }
-
-    fn packed_len(&self, context: &PassContext) -> usize {
-        if is_light(context) { LIGHT_PACKED_LEN } else { PACKED_LEN }
-    }
-
-    fn axis_cost(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        reader: Reader,
-        dim: &Dim,
-        width: usize,
-    ) -> f32 {
+    fn axis_cost(&self, pass: &PassConfig, reader: Reader, dim: &Dim) -> f32 {
+        let (context, geometry, width) = (&pass.context, &pass.geometry, pass.load.width);
         let (stride, scattered) = (geometry.stride(dim), geometry.is_scattered(dim));
         let load = if stride <= 1 { 1.0 } else { width as f32 * if scattered { 1.0 } else { 0.5 } };
         let vectors = dim.len.div_ceil(width) as f32;
         // What cells cost beside their loads matters when they have few elements.
         let overhead = |cells: &Dim, task: f32| {
-            if context.bytes(geometry) < RESHAPED_BYTES {
+            if pass.bytes() < RESHAPED_BYTES {
                 return 0.0;
             }
             let store = if cells.strides.outputs[0] <= 1 { 1.0 } else { width as f32 };
@@ -148,9 +131,7 @@ impl Rules for Cpu {
                 (vectors * load + ROW_COST) / dim.len.max(1) as f32
                     + overhead(geometry.cell_axis(), ROW_BLOCK_COST)
             }
-            Reader::Perpendicular if self.rows_to_join(context, geometry, dim, width).is_some() => {
-                1.0 / width as f32
-            }
+            _ if self.rows_to_join(pass, dim).is_some() => 1.0 / width as f32,
             Reader::Perpendicular => {
                 vectors * load * refetches(context, geometry, dim) / dim.len as f32
                     + overhead(dim, BLOCK_COST)
@@ -158,26 +139,22 @@ impl Rules for Cpu {
         }
     }
 
-    fn rows_to_join(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        cells: &Dim,
-        width: usize,
-    ) -> Option<usize> {
-        let rows = context.rows_to_join(geometry.span(), cells, width, |to_align, most| {
+    fn rows_to_join(&self, pass: &PassConfig, cells: &Dim) -> Option<usize> {
+        let width = pass.load.width;
+        let rows = pass.join(cells, |to_align, most| {
             let best = (width * JOINED_VECTORS / (to_align * cells.len)).max(1).next_power_of_two();
             best.min(1 << most.max(1).ilog2())
         });
-        rows.filter(|_| cells.len < 4 * width && context.bytes(geometry) >= RESHAPED_BYTES)
+        rows.filter(|_| cells.len < 4 * width && pass.bytes() >= RESHAPED_BYTES)
     }
 
-    fn tune(&self, context: &PassContext, geometry: &Geometry, loads: &mut Loads) {
+    fn tune(&self, pass: &mut PassConfig) {
+        let PassConfig { context, geometry, load, .. } = pass;
         let (span, cells) = (geometry.span().len, geometry.cell_axis().len);
-        let (light, free) = (is_light(context), context.strategy.tile.is_none());
-        let (Regime::Columns(order) | Regime::JoinedRows(order)) = &mut loads.regime else {
+        let (light, free) = (context.is_light(), context.strategy.tile.is_none());
+        let (Regime::Columns(order) | Regime::JoinedRows(order)) = &mut load.regime else {
             if context.reads_elements() && free {
-                loads.tile = row_tile(context, span, loads.width);
+                load.tile = row_tile(context, span, load.width);
             }
             return;
         };
@@ -186,162 +163,116 @@ impl Rules for Cpu {
         let short_segments =
             context.segment_pass() == Some(SegmentPass::Short) && span < STREAM_ROWS / 4;
         if streams && light {
-            loads.tile = LIGHT_COLUMN_STREAMS;
+            load.tile = LIGHT_COLUMN_STREAMS;
         } else if streams && free || light && cells * context.element_bytes() >= STREAM_BYTES {
-            loads.tile = COLUMN_STREAMS;
+            load.tile = COLUMN_STREAMS;
         } else if short_segments && light {
-            loads.tile = if cells >= IN_ORDER_VECTORS * loads.width { 1 } else { BAG_TILE };
+            load.tile = if cells >= IN_ORDER_VECTORS * load.width { 1 } else { BAG_TILE };
         }
     }
 
-    fn mapping(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        loads: &Loads,
-    ) -> Result<ThreadMapping> {
-        let strategy = &context.strategy;
-        require(
-            strategy.sharing.is_none_or(|sharing| sharing == Sharing::Unit),
-            "units do not share a cell on a CPU",
-        )?;
-        require(
-            strategy.drain_plan.is_none_or(|plan| plan == DrainPlan::Direct),
-            "a CPU has no planes to drain",
-        )?;
-        let (cells, span) = (geometry.cell_axis().len, geometry.span().len);
-        let vectors = match loads.regime.reader() {
-            Reader::Parallel => cells * (span.div_ceil(loads.width) + ROW_COST as usize),
-            Reader::Perpendicular => cells.div_ceil(loads.width) * (span + ROW_COST as usize),
-        };
-        let reshaped = matches!(loads.regime, Regime::PackedRows | Regime::JoinedRows(_));
+    fn map_threads(&self, pass: &mut PassConfig) -> Result<()> {
+        let (context, strategy) = (&pass.context, &pass.context.strategy);
+        let alone = strategy.sharing.is_none_or(|sharing| sharing == Sharing::Unit);
+        require(alone, "units do not share a cell on a CPU")?;
+        let direct = strategy.drain_plan.is_none_or(|plan| plan == DrainPlan::Direct);
+        require(direct, "a CPU has no planes to drain")?;
+        let vectors = pass.cell_vectors() * (pass.steps() + ROW_COST as usize);
+        let vectors = vectors.saturating_mul(pass.geometry.batches() * pass.geometry.lines());
+        let reshaped = matches!(pass.load.regime, Regime::PackedRows | Regime::JoinedRows(_));
         let effort = if reshaped { 2 * BYTES_PER_CORE / RESHAPED_BYTES } else { 1 };
         // A vector takes about as long however few of its lanes are in use.
-        let vector_bytes = effort * loads.width * context.element_bytes().max(4);
-        let bytes = vectors
-            .saturating_mul(geometry.batches() * geometry.lines())
-            .saturating_mul(vector_bytes);
-        let units = self.threads(strategy, bytes, usize::MAX)?;
-        let layout =
-            CubeLayout { units, team: Team::SOLO, planes: Planes::NONE, plan: DrainPlan::Direct };
-        Ok(ThreadMapping { layout, span_units: 1, line_units: 1 })
+        let bytes =
+            vectors.saturating_mul(effort * pass.load.width * context.element_bytes().max(4));
+        pass.layout.units = self.step_units(context, bytes, usize::MAX)?;
+        Ok(())
     }
 
-    fn blocks(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        loads: &Loads,
-        mapping: &ThreadMapping,
-    ) -> Blocks {
-        let (cells, width) = (geometry.cell_axis().len, loads.width);
-        let (units, batches) = (mapping.layout.units, geometry.batches());
-        if loads.regime.is_parallel() {
+    fn cut_blocks(&self, pass: &mut PassConfig) {
+        let (context, geometry, units) = (&pass.context, &pass.geometry, pass.layout.units);
+        let (cells, width) = (geometry.cell_axis(), pass.load.width);
+        (pass.outputs_per_task, pass.split.block_len) = if pass.load.regime.is_parallel() {
             let tasks = if units == 1 { 1 } else { units * TASKS_PER_CORE };
-            let len = (geometry.cells() / tasks).clamp(1, width);
-            return Blocks { count: cells.div_ceil(len), len, outputs_per_task: width };
-        }
-        let outputs_per_task = (BLOCK_BYTES / (hot_state_bytes(context) * width)).max(2);
-        // Where lanes are far apart, the next tile wants the cache lines of this one.
-        let spread = geometry
-            .stride(geometry.cell_axis())
-            .max(1)
-            .saturating_mul(context.element_bytes() * width);
-        let most = (BLOCK_BYTES / spread).clamp(1, outputs_per_task) * width;
-        let mut blocks = cells.div_ceil(most);
-        let can_split = geometry.count() >= units * context.least_part_len();
-        if !can_split && blocks * batches < units * TASKS_PER_CORE {
-            blocks = blocks.next_multiple_of(units);
-        }
-        let len = cells.div_ceil(blocks).next_multiple_of(width);
-        Blocks { count: cells.div_ceil(len), len, outputs_per_task }
+            (width, (geometry.cells() / tasks).clamp(1, width))
+        } else {
+            let vectors = (BLOCK_BYTES / (hot_state_bytes(context) * width)).max(2);
+            // Where lanes are far apart, the next tile wants the cache lines of this one.
+            let spread =
+                geometry.stride(cells).max(1).saturating_mul(context.element_bytes() * width);
+            let mut blocks = cells.len.div_ceil((BLOCK_BYTES / spread).clamp(1, vectors) * width);
+            let can_split = geometry.count() >= units * context.least_part_len();
+            if !can_split && blocks * geometry.batches() < units * TASKS_PER_CORE {
+                blocks = blocks.next_multiple_of(units);
+            }
+            (vectors, cells.len.div_ceil(blocks).next_multiple_of(width))
+        };
+        pass.split.blocks = cells.len.div_ceil(pass.split.block_len);
     }
 
-    fn parts(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        mapping: &ThreadMapping,
-        blocks: usize,
-        least: usize,
-    ) -> usize {
-        if context.invariant {
-            return geometry.count().div_ceil(INVARIANT_PART_LEN);
+    fn parts(&self, pass: &PassConfig, least: usize) -> usize {
+        if pass.context.invariant {
+            return pass.geometry.count().div_ceil(INVARIANT_PART_LEN);
         }
-        let units = mapping.layout.units;
+        let (units, blocks) = (pass.layout.units, pass.split.blocks * pass.geometry.batches());
         let even = |tasks: usize| tasks.is_multiple_of(units) || tasks >= units * TASKS_PER_CORE;
         (least..).find(|parts| even(blocks * parts)).unwrap_or(least)
     }
 
-    fn cached_lines(&self, context: &PassContext, geometry: &Geometry, loads: &Loads) -> usize {
+    fn cached_lines(&self, pass: &PassConfig) -> usize {
+        let PassConfig { context, geometry, load, .. } = pass;
         // A short row shares cache lines with the next cell's, which must come while they are hot.
-        let shares = loads.regime.is_parallel()
+        let shares = load.regime.is_parallel()
             && geometry.cells() > 1
             && geometry.span().len * context.element_bytes() <= SHARED_ROW_BYTES;
         if shares && !context.invariant { HOT_LINES } else { usize::MAX }
     }
 
-    fn prefetch(&self, context: &PassContext, config: &PassConfig) -> PerOperand {
-        let PassConfig { geometry, loads, tiling, .. } = config;
+    fn prefetch(&self, pass: &PassConfig) -> PerOperand {
+        let PassConfig { context, geometry, load, split, .. } = pass;
         let (span, cells, bytes) = (geometry.span(), geometry.cell_axis(), context.element_bytes());
-        let one_stream = loads.regime.is_parallel() || loads.tile == 1;
+        let one_stream = load.regime.is_parallel() || load.tile == 1;
         let wanted = if one_stream { ROW_PREFETCH_BYTES } else { COLUMN_PREFETCH_BYTES } / bytes;
         // Enough steps along `axis` to pass that many elements, if each step reads `len`.
         let ahead = |axis: &Dim, len: usize| axis.strides.times(wanted.div_ceil(len.max(1)));
-        let block = tiling.split.block_len.min(cells.len);
-        let few_rows = span.len < 4 * loads.tile && geometry.stride(span) != block && cells.len > 1;
-        match loads.regime {
+        let block = split.block_len.min(cells.len);
+        let few_rows = span.len < 4 * load.tile && geometry.stride(span) != block && cells.len > 1;
+        match load.regime {
             regime if regime.is_parallel() => {
-                let line = geometry.reduced.get(1).filter(|_| tiling.split.line_part_len > 1);
+                let line = geometry.reduced.get(1).filter(|_| split.line_part_len > 1);
                 let next = line.unwrap_or(cells);
                 let long = span.len > wanted || context.level.is_some() || next.len == 1;
-                if long || geometry.stride(next) == span.len {
-                    ahead(span, 1)
-                } else {
-                    ahead(next, span.len)
-                }
+                let runs_on = long || geometry.stride(next) == span.len;
+                if runs_on { ahead(span, 1) } else { ahead(next, span.len) }
             }
             Regime::PackedRows => ahead(cells, span.len),
             regime if regime.streams() => {
                 // A light op leaves it to the hardware, unless its loads straddle cache lines.
-                let unaided = is_light(context) && cells.len.is_multiple_of(loads.width);
+                let unaided = context.is_light() && cells.len.is_multiple_of(load.width);
                 cells.strides.times(if unaided { 0 } else { STREAM_PREFETCH_BYTES / bytes })
             }
             _ if block * bytes >= STREAM_BYTES || few_rows => {
                 cells.strides.times(WIDE_PREFETCH_BYTES / bytes)
             }
-            _ => span.strides.times(wanted.div_ceil(block).next_multiple_of(loads.tile)),
+            _ => span.strides.times(wanted.div_ceil(block).next_multiple_of(load.tile)),
         }
     }
 
-    fn select_units(
-        &self,
-        context: &PassContext,
-        _: usize,
-        bytes: usize,
-        tasks: usize,
-    ) -> Result<usize> {
-        self.threads(&context.strategy, bytes, tasks)
+    /// The threads that are worth waking.
+    fn step_units(&self, context: &PassContext, bytes: usize, tasks: usize) -> Result<usize> {
+        let cores = self.cores;
+        let worthwhile = (bytes / BYTES_PER_CORE).min(tasks);
+        // The number of units is compiled in, so short of all cores it moves in steps of four.
+        let automatic =
+            if worthwhile >= cores { cores } else { 4usize.pow(worthwhile.max(1).ilog(4)) };
+        let units = context.strategy.units.unwrap_or(automatic);
+        require((1..=cores).contains(&units), "a CPU runs from one unit to one for each core")?;
+        Ok(units)
     }
 
     fn insertion_pays(&self, rows: usize, len: usize, slots: usize) -> bool {
         let lanes = self.select_lanes;
         let inserting = rows.next_multiple_of(lanes) * len * (INSERTION_COST + slots * SLOT_COST);
         inserting < rows * (len * BISECTION_COST + BISECTION_ROW_COST * lanes)
-    }
-}
-
-impl Cpu {
-    /// The threads that are worth waking for the time it takes to read `bytes`, in so many `tasks`.
-    fn threads(&self, strategy: &Strategy, bytes: usize, tasks: usize) -> Result<usize> {
-        let cores = self.cores;
-        let worthwhile = (bytes / BYTES_PER_CORE).min(tasks);
-        // The number of units is compiled in, so short of all cores it moves in steps of four.
-        let automatic =
-            if worthwhile >= cores { cores } else { 4usize.pow(worthwhile.max(1).ilog(4)) };
-        let units = strategy.units.unwrap_or(automatic);
-        require((1..=cores).contains(&units), "a CPU runs from one unit to one for each core")?;
-        Ok(units)
     }
 }
 
@@ -367,17 +298,10 @@ fn has_streams(context: &PassContext, geometry: &Geometry) -> bool {
         && span.len >= STREAM_ROWS
 }
 
-/// Whether a tile is free to suit the memory system, because the op needs next to nothing.
-fn is_light(context: &PassContext) -> bool {
-    context.reads_elements() && context.signature.is_light() && context.strategy.tile.is_none()
-}
-
 /// How much dearer lanes along `cells` are because the tasks of nearer cells fetch the same lines.
 fn refetches(context: &PassContext, geometry: &Geometry, cells: &Dim) -> f32 {
-    let nearer = geometry
-        .kept
-        .iter()
-        .filter(|dim| (1..geometry.stride(cells)).contains(&geometry.stride(dim)));
+    let strides = 1..geometry.stride(cells);
+    let nearer = geometry.kept.iter().filter(|dim| strides.contains(&geometry.stride(dim)));
     let bytes = nearer.fold(context.element_bytes(), |bytes, dim| bytes.saturating_mul(dim.len));
     (bytes.min(CACHE_LINE_BYTES) / GATHER_BYTES).max(1) as f32
 }

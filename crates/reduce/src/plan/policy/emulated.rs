@@ -17,8 +17,9 @@ pub(super) fn policy(hardware: &Hardware) -> Policy {
         // Along long rows, 8 vectors at a time were 10% faster than 4.
         row_tile: |len| if len >= 512 { 8 } else { TILE },
         // Down long columns, a team of 8 has more cache misses in flight, and was up to 2x faster.
-        team_size: |_, _, loads, work| {
-            if !loads.regime.is_parallel() && work.steps >= 256 { work.units.min(8) } else { 1 }
+        team_size: |_, pass| {
+            let long = !pass.load.regime.is_parallel() && pass.steps() >= 256;
+            if long { pass.layout.units.min(8) } else { 1 }
         },
     };
     let mut policy = gpu.into_policy(hardware);

@@ -5,9 +5,7 @@ use cubefold_tile::{CubeLayout, DrainPlan, Team};
 use super::{Policy, Rules, Schedule, SelectPolicy, VectorAccess};
 use crate::Result;
 use crate::config::{Reader, Regime};
-use crate::plan::model::{
-    Blocks, Dim, Geometry, Hardware, Loads, PassContext, Sharing, ThreadMapping, require,
-};
+use crate::plan::model::{Dim, Hardware, PassConfig, PassContext, Sharing, require};
 use crate::routines::select::TILE_KEYS;
 
 /// The widest load of every GPU.
@@ -24,8 +22,6 @@ const MULTIPROCESSORS: usize = 32;
 const SHARED_BYTES: usize = 16 << 10;
 /// 32 units side by side read whole cache lines.
 const COLUMN_UNITS: usize = 32;
-/// Longer rows give a unit a full tile of its own.
-const PACKED_LEN: usize = 8;
 /// Planes that take turns at one slot add one after another, which costs time and accuracy.
 const PLANES_IN_TURN: usize = 8;
 /// With batch invariance, every batch is planned as one of this many rows.
@@ -56,19 +52,7 @@ pub(super) struct Gpu {
     pub split_bytes: usize,
     /// The tile along rows of a given length.
     pub row_tile: fn(usize) -> usize,
-    pub team_size: fn(&Self, &PassContext, &Loads, &Work) -> usize,
-}
-
-/// What the teams of a pass have to read.
-pub(super) struct Work {
-    teams: usize,
-    /// The vectors along the span.
-    pub steps: usize,
-    lines: usize,
-    /// The teams that read one row of columns together.
-    side_by_side: usize,
-    /// The units in a cube.
-    pub units: usize,
+    pub team_size: fn(&Self, &PassConfig) -> usize,
 }
 
 impl Gpu {
@@ -86,6 +70,8 @@ impl Gpu {
             leftovers_first: true,
             tuned_bytes: 0,
             reshaped_bytes: 0,
+            // Longer rows give a unit a full tile of its own.
+            packed_len: [8; 2],
             peeled_bytes: 0,
             // lavapipe silently ends a unit's loops after 65,535 iterations in all, and a tile at
             // an edge can take about 50.
@@ -113,77 +99,37 @@ impl Gpu {
 }
 
 impl Rules for Gpu {
-    fn width(&self, context: &PassContext) -> usize {
-        (LOAD_BYTES / context.element_bytes()).min(context.hardware.max_width)
-    }
-
-    fn packed_len(&self, _: &PassContext) -> usize {
-        PACKED_LEN
-    }
-
     /// Neighbouring units must read neighbouring addresses; nothing else comes close.
-    fn axis_cost(
-        &self,
-        _: &PassContext,
-        geometry: &Geometry,
-        _: Reader,
-        dim: &Dim,
-        _: usize,
-    ) -> f32 {
-        f32::from(geometry.is_scattered(dim) || geometry.stride(dim) == 0) + f32::from(dim.len == 1)
+    fn axis_cost(&self, pass: &PassConfig, _: Reader, dim: &Dim) -> f32 {
+        let unfit = pass.geometry.is_scattered(dim) || pass.geometry.stride(dim) == 0;
+        f32::from(unfit) + f32::from(dim.len == 1)
     }
 
-    fn rows_to_join(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        cells: &Dim,
-        width: usize,
-    ) -> Option<usize> {
-        let wanted = width * COLUMN_UNITS;
-        let helps =
-            !cells.len.is_multiple_of(width) || cells.len < wanted && !cells.len.is_power_of_two();
-        let best =
-            |to_align: usize, _| (wanted / (to_align * cells.len)).max(1).next_power_of_two();
-        context.rows_to_join(geometry.span(), cells, width, best).filter(|_| helps)
+    fn rows_to_join(&self, pass: &PassConfig, cells: &Dim) -> Option<usize> {
+        let (len, wanted) = (cells.len, pass.load.width * COLUMN_UNITS);
+        let helps = !len.is_multiple_of(pass.load.width) || len < wanted && !len.is_power_of_two();
+        let best = |to_align: usize, _| (wanted / (to_align * len)).max(1).next_power_of_two();
+        pass.join(cells, best).filter(|_| helps)
     }
 
-    fn tune(&self, context: &PassContext, geometry: &Geometry, loads: &mut Loads) {
-        if loads.regime.is_parallel() && context.strategy.tile.is_none() {
-            loads.tile = (self.row_tile)(geometry.span().len);
+    fn tune(&self, pass: &mut PassConfig) {
+        if pass.load.regime.is_parallel() && pass.context.strategy.tile.is_none() {
+            pass.load.tile = (self.row_tile)(pass.geometry.span().len);
         }
     }
 
-    fn mapping(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        loads: &Loads,
-    ) -> Result<ThreadMapping> {
-        let (hardware, strategy) = (context.hardware, &context.strategy);
-        let planes = hardware.planes;
-        let units =
-            strategy.units.unwrap_or(floor_power_of_two(self.cube_units.min(hardware.max_units)));
+    fn map_threads(&self, pass: &mut PassConfig) -> Result<()> {
+        let (Hardware { planes, max_units, .. }, strategy) =
+            (*pass.context.hardware, pass.context.strategy);
+        let units = strategy.units.unwrap_or(floor_power_of_two(self.cube_units.min(max_units)));
         require(
-            units.is_power_of_two() && units <= hardware.max_units && units >= planes.size,
+            units.is_power_of_two() && units <= max_units && units >= planes.size,
             "a cube's units must be a power of two, from one plane to the device's limit",
         )?;
-
-        let parallel = loads.regime.is_parallel();
-        let vectors = geometry.cell_axis().len.div_ceil(loads.width);
-        let side_by_side =
-            if parallel { 1 } else { vectors.next_power_of_two().min(COLUMN_UNITS).min(units) };
-        let steps =
-            if parallel { geometry.span().len.div_ceil(loads.width) } else { geometry.span().len };
-        let teams = if parallel { geometry.cells() } else { vectors * geometry.batches() };
+        pass.layout.units = units;
         let size = match strategy.sharing {
-            None if loads.regime == Regime::PackedRows => 1,
-            None => (self.team_size)(
-                self,
-                context,
-                loads,
-                &Work { teams, steps, lines: geometry.lines(), side_by_side, units },
-            ),
+            None if pass.load.regime == Regime::PackedRows => 1,
+            None => (self.team_size)(self, pass),
             Some(Sharing::Unit) => 1,
             Some(Sharing::Group(size)) => size,
             Some(Sharing::Plane) => {
@@ -192,67 +138,44 @@ impl Rules for Gpu {
             }
             Some(Sharing::Cube) => units,
         };
-        require(
-            size.is_power_of_two() && size <= units,
-            "a group is a power of two within a cube",
-        )?;
+        let fits = size.is_power_of_two() && size <= units;
+        require(fits, "a group is a power of two within a cube")?;
+        pass.layout = fitting_layout(pass, size)?;
 
-        let state_bytes = context.signature.state_bytes() * if parallel { 1 } else { loads.width };
-        let mut layout = fitting_layout(context, units, size, side_by_side, state_bytes)?;
-        let size = layout.team.size;
         // A problem that leaves most of one cube idle gets a smaller cube.
-        let least = (size * layout.team.stride).max(planes.size).max(COLUMN_UNITS);
-        if strategy.units.is_none() && teams * size <= least {
-            layout.units = least.min(units);
-        } else if strategy.units.is_none() && teams * size < units * self.multiprocessors {
+        let Team { size, stride } = pass.layout.team;
+        let busy = pass.cell_vectors() * pass.geometry.batches() * size;
+        let least = (size * stride).max(planes.size).max(COLUMN_UNITS);
+        if strategy.units.is_none() && busy <= least {
+            pass.layout.units = least.min(units);
+        } else if strategy.units.is_none() && busy < units * self.multiprocessors {
             // And one that would leave multiprocessors idle gets more cubes.
-            layout.units = least.max(units / 2).min(units);
+            pass.layout.units = least.max(units / 2).min(units);
         }
-        let span_units = match geometry.lines() {
-            1 => size,
-            _ => floor_power_of_two(steps / loads.tile).min(size),
-        };
-        Ok(ThreadMapping { layout, span_units, line_units: size / span_units })
+        let tiles = floor_power_of_two(pass.steps() / pass.load.tile);
+        pass.load.span_units = if pass.geometry.lines() == 1 { size } else { tiles.min(size) };
+        pass.load.line_units = size / pass.load.span_units;
+        Ok(())
     }
 
-    fn blocks(
-        &self,
-        _: &PassContext,
-        geometry: &Geometry,
-        loads: &Loads,
-        mapping: &ThreadMapping,
-    ) -> Blocks {
-        let len = if loads.regime.is_parallel() { 1 } else { loads.width };
+    fn cut_blocks(&self, pass: &mut PassConfig) {
+        pass.split.block_len = pass.load.width / pass.lane_len();
         // Padding keeps the units that work side by side on one row.
-        let count =
-            geometry.cell_axis().len.div_ceil(len).next_multiple_of(mapping.layout.team.stride);
-        Blocks { count, len, outputs_per_task: 1 }
+        pass.split.blocks = pass.cell_vectors().next_multiple_of(pass.layout.team.stride);
     }
 
-    fn parts(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        mapping: &ThreadMapping,
-        blocks: usize,
-        least: usize,
-    ) -> usize {
-        if !context.invariant && context.bytes(geometry) < self.split_bytes {
-            return 1;
-        }
-        let teams = if context.invariant { INVARIANT_ROWS } else { blocks };
-        (self.resident_units / (teams * mapping.layout.team.size)).max(least)
+    fn parts(&self, pass: &PassConfig, least: usize) -> usize {
+        let teams = match pass.context.invariant {
+            true => INVARIANT_ROWS,
+            false if pass.bytes() < self.split_bytes => return 1,
+            false => pass.split.blocks * pass.geometry.batches(),
+        };
+        (self.resident_units / (teams * pass.layout.team.size)).max(least)
     }
 
-    fn select_units(
-        &self,
-        context: &PassContext,
-        team: usize,
-        _: usize,
-        _: usize,
-    ) -> Result<usize> {
+    fn step_units(&self, context: &PassContext, _: usize, _: usize) -> Result<usize> {
         let Hardware { max_units, planes, .. } = *context.hardware;
-        Ok(floor_power_of_two(SELECT_UNITS.min(max_units)).max(team).max(planes.size))
+        Ok(floor_power_of_two(SELECT_UNITS.min(max_units)).max(planes.size))
     }
 
     fn insertion_pays(&self, rows: usize, len: usize, _: usize) -> bool {
@@ -261,28 +184,18 @@ impl Rules for Gpu {
 }
 
 /// A cube with teams of `size`, or of less where their states would not fit shared memory.
-fn fitting_layout(
-    context: &PassContext,
-    units: usize,
-    mut size: usize,
-    side_by_side: usize,
-    state_bytes: usize,
-) -> Result<CubeLayout> {
-    let (hardware, strategy, planes) =
-        (context.hardware, &context.strategy, context.hardware.planes);
+fn fitting_layout(pass: &PassConfig, mut size: usize) -> Result<CubeLayout> {
+    let PassContext { hardware, signature, strategy, .. } = pass.context;
+    let (units, planes) = (pass.layout.units, hardware.planes);
+    let state_bytes = signature.state_bytes() * pass.load.width / pass.lane_len();
     let budget = SHARED_BYTES.min(hardware.max_shared_bytes);
     loop {
-        let stride = if size == 1 || strategy.sharing == Some(Sharing::Plane) {
-            1
-        } else {
-            side_by_side.min(units / size)
-        };
+        let adjacent = size == 1 || strategy.sharing == Some(Sharing::Plane);
+        let stride = if adjacent { 1 } else { side_by_side(pass).min(units / size) };
         let mut layout = CubeLayout::new(units, Team { size, stride }, planes, state_bytes, budget);
         if let Some(plan) = strategy.drain_plan {
-            require(
-                (plan == DrainPlan::Direct) == (layout.plan == DrainPlan::Direct),
-                "a team drains directly exactly when it fits one plane",
-            )?;
+            let agrees = (plan == DrainPlan::Direct) == (layout.plan == DrainPlan::Direct);
+            require(agrees, "a team drains directly exactly when it fits one plane")?;
             layout.plan = plan;
         }
         let few_turns = layout.plan != DrainPlan::OneSlot
@@ -290,24 +203,29 @@ fn fitting_layout(
         if few_turns && layout.shared_states() * state_bytes <= hardware.max_shared_bytes {
             return Ok(layout);
         }
-        require(
-            strategy.sharing.is_none(),
-            "the team needs too much shared memory, or too many turns at it",
-        )?;
+        let free = strategy.sharing.is_none();
+        require(free, "the team needs too much shared memory, or too many turns at it")?;
         size /= 2;
     }
 }
 
 /// Enough members for a plane to read adjacent memory, and more while the device is short of work
 /// or a member would have many tiles.
-fn coalescing_team(gpu: &Gpu, context: &PassContext, loads: &Loads, work: &Work) -> usize {
-    let tiles = floor_power_of_two(work.steps / loads.tile);
-    let coalescing = tiles.min(COLUMN_UNITS / work.side_by_side);
-    let teams = if context.invariant { INVARIANT_ROWS } else { work.teams };
+fn coalescing_team(gpu: &Gpu, pass: &PassConfig) -> usize {
+    let tiles = floor_power_of_two(pass.steps() / pass.load.tile);
+    let coalescing = tiles.min(COLUMN_UNITS / side_by_side(pass));
+    let teams = pass.cell_vectors() * pass.geometry.batches();
+    let teams = if pass.context.invariant { INVARIANT_ROWS } else { teams };
     let filling = (gpu.resident_units / teams).next_power_of_two();
-    let long_rows = if loads.regime.is_parallel() { tiles / 2 } else { tiles / 16 };
-    let size = coalescing.max(long_rows).max(filling.min(tiles * floor_power_of_two(work.lines)));
-    size.min(work.units / work.side_by_side)
+    let filling = filling.min(tiles * floor_power_of_two(pass.geometry.lines()));
+    let long_rows = if pass.load.regime.is_parallel() { tiles / 2 } else { tiles / 16 };
+    coalescing.max(long_rows).max(filling).min(pass.layout.units / side_by_side(pass))
+}
+
+/// The teams that read one row of columns together.
+fn side_by_side(pass: &PassConfig) -> usize {
+    let vectors = if pass.load.regime.is_parallel() { 1 } else { pass.cell_vectors() };
+    vectors.next_power_of_two().min(COLUMN_UNITS).min(pass.layout.units)
 }
 
 fn floor_power_of_two(n: usize) -> usize {

@@ -2,9 +2,7 @@
 
 use crate::Result;
 use crate::config::{Reader, SegmentPass};
-use crate::plan::model::{
-    Blocks, Dim, Geometry, Loads, PassConfig, PassContext, PerOperand, ThreadMapping,
-};
+use crate::plan::model::{Dim, PassConfig, PassContext, PerOperand};
 
 pub(crate) struct Policy {
     pub schedule: Schedule,
@@ -19,6 +17,8 @@ pub(crate) struct Policy {
     pub tuned_bytes: usize,
     /// A smaller input is neither packed nor joined.
     pub reshaped_bytes: usize,
+    /// The longest rows that are transposed in registers: for any op, and for a light one.
+    pub packed_len: [usize; 2],
     /// A shorter row is not peeled.
     pub peeled_bytes: usize,
     /// The most tiles that one unit folds.
@@ -48,8 +48,8 @@ pub(crate) enum Schedule {
 /// Where a vector can be loaded and stored at once.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum VectorAccess {
-    /// At any address, so one kernel serves every alignment.
-    Anywhere,
+    /// At any address, so one kernel serves every alignment. A vector has this many lanes.
+    Anywhere { lanes: usize },
     /// Only where it is aligned, and has at most this many bytes.
     Aligned { bytes: usize },
 }
@@ -75,79 +75,36 @@ pub(crate) struct SelectPolicy {
 }
 
 pub(crate) trait Rules {
-    /// The most lanes in a vector.
-    fn width(&self, context: &PassContext) -> usize;
-
-    /// The longest rows that are transposed in registers.
-    fn packed_len(&self, context: &PassContext) -> usize;
-
-    /// The cost for each element when `reader` has vectors of `width` along `dim`.
-    fn axis_cost(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        reader: Reader,
-        dim: &Dim,
-        width: usize,
-    ) -> f32;
+    /// The cost for each element when `reader` has its vectors along `dim`.
+    fn axis_cost(&self, pass: &PassConfig, reader: Reader, dim: &Dim) -> f32;
 
     /// How many rows of `cells` to read as one, if that helps.
-    fn rows_to_join(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        cells: &Dim,
-        width: usize,
-    ) -> Option<usize>;
+    fn rows_to_join(&self, pass: &PassConfig, cells: &Dim) -> Option<usize>;
 
     /// Suits the tile and the order of rows to a large input.
-    fn tune(&self, context: &PassContext, geometry: &Geometry, loads: &mut Loads);
+    fn tune(&self, pass: &mut PassConfig);
 
-    /// Who shares a cell.
-    fn mapping(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        loads: &Loads,
-    ) -> Result<ThreadMapping>;
+    /// Lays out the cube, and says which units of a team divide the span and which the lines.
+    fn map_threads(&self, pass: &mut PassConfig) -> Result<()>;
 
-    fn blocks(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        loads: &Loads,
-        mapping: &ThreadMapping,
-    ) -> Blocks;
+    /// Cuts the cell axis into blocks.
+    fn cut_blocks(&self, pass: &mut PassConfig);
 
-    /// The parts of each cell that keep the device busy on so many `blocks`, given that there must
-    /// be `least`.
-    fn parts(
-        &self,
-        context: &PassContext,
-        geometry: &Geometry,
-        mapping: &ThreadMapping,
-        blocks: usize,
-        least: usize,
-    ) -> usize;
+    /// The parts of each cell that keep the device busy, given that there must be `least`.
+    fn parts(&self, pass: &PassConfig, least: usize) -> usize;
 
     /// The most lines in a part that suit the caches.
-    fn cached_lines(&self, _: &PassContext, _: &Geometry, _: &Loads) -> usize {
+    fn cached_lines(&self, _: &PassConfig) -> usize {
         usize::MAX
     }
 
     /// The distance from a vector to the one that is prefetched with it.
-    fn prefetch(&self, _: &PassContext, _: &PassConfig) -> PerOperand {
+    fn prefetch(&self, _: &PassConfig) -> PerOperand {
         PerOperand::default()
     }
 
     /// The units in a cube of a selection's step, whose `tasks` take as long as reading `bytes`.
-    fn select_units(
-        &self,
-        context: &PassContext,
-        team: usize,
-        bytes: usize,
-        tasks: usize,
-    ) -> Result<usize>;
+    fn step_units(&self, context: &PassContext, bytes: usize, tasks: usize) -> Result<usize>;
 
     /// Whether inserting into `slots` beats bisection. It needs many rows, or very short ones.
     fn insertion_pays(&self, rows: usize, len: usize, slots: usize) -> bool;
@@ -160,9 +117,8 @@ impl Policy {
     }
 
     /// Whether the pattern of the loads can matter. Invariance must not ask, as a batch is larger.
-    pub fn is_large(&self, context: &PassContext, geometry: &Geometry) -> bool {
-        context.invariant
-            || context.segment_pass() == Some(SegmentPass::Pieces)
-            || context.bytes(geometry) >= self.tuned_bytes
+    pub fn is_large(&self, pass: &PassConfig) -> bool {
+        let pieces = pass.context.segment_pass() == Some(SegmentPass::Pieces);
+        pass.context.invariant || pieces || pass.bytes() >= self.tuned_bytes
     }
 }

@@ -22,7 +22,8 @@ pub(super) fn fold(
     #[comptime] config: FoldConfig,
 ) {
     let layout = comptime!(config.accumulation.layout());
-    let parallel = comptime!(config.load.regime.is_parallel());
+    let load = config.load;
+    let parallel = comptime!(load.regime.is_parallel());
     let across = if parallel { space.span.strides.clone() } else { space.cells.strides.clone() };
     let count = sources.len().comptime();
     let mut inputs = Sequence::new();
@@ -38,15 +39,12 @@ pub(super) fn fold(
     let unit = UNIT_POS as usize;
     for iteration in 0..space.split.tasks_per_team {
         let number = if comptime!(config.segment_pass.is_some()) {
-            space.interleaved_task_number(
-                team_number(CUBE_POS, unit, layout),
-                iteration,
-                comptime!(layout.teams()),
-            )
+            let team = team_number(CUBE_POS, unit, layout);
+            space.interleaved_task_number(team, iteration, comptime!(layout.teams()))
         } else {
             space.task_number(CUBE_POS, unit, iteration, layout)
         };
-        let task = space.locate(number, member_of(unit, layout.team), config.load);
+        let task = space.locate(number, member_of(unit, layout.team), load);
         if comptime!(parallel && config.outputs_per_task > 1) {
             let (merged, extents) = fold_row_block(&loader, &boundaries, space, &task, config);
             let indices = CellIndices { extents, axis_len: space.count };
@@ -57,9 +55,8 @@ pub(super) fn fold(
             let indices = CellIndices { extents, axis_len: space.count };
             let results = Results { sinks: sinks.clone(), indices, config };
             if parallel {
-                let state =
-                    fold_cell::<TensorLoader>(&loader, space, &task, config.table, config.load);
-                results.commit(space, &task, &state.merge_lanes(config.table.combiner));
+                let state = fold_cell::<TensorLoader>(&loader, space, &task, load);
+                results.commit(space, &task, &state.merge_lanes(load.table.combiner));
             } else {
                 reduce_columns(&loader, &results, space, &task, config);
             }
@@ -91,7 +88,7 @@ fn reduce_columns(
         } else {
             columns.vectors
         };
-        let identity = State::identity(config.table.combiner, width);
+        let identity = State::identity(config.load.table.combiner, width);
         let mut totals = Bank::new(&identity, config.outputs_per_task, Space::Unit);
         for vector in 0..vectors {
             totals.set(vector, &results.cells(space, task, vector).seed(width));

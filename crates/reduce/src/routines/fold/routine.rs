@@ -35,7 +35,7 @@ impl Routine for FoldConfig {
 
         let (split, segments, dense) = (&space.split, &space.segments, self.segment_pass.is_none());
         let whole =
-            split.span_parts == 1 && split.line_part_len >= split.lines && self.table.finishes;
+            split.span_parts == 1 && split.line_part_len >= split.lines && self.load.table.finishes;
         let one_line = space.lines.is_empty();
         let one_commit = self.outputs_per_task == 1;
         let space = IterSpaceExpand {
@@ -80,7 +80,7 @@ impl Routine for FoldConfig {
                 count: to.number(segments.count, dense),
                 first: to.number(segments.first, dense),
                 stride: to.number(segments.stride, segments.stride <= 1),
-                level_bits: to.number(segments.level_bits, self.table.lifts || dense),
+                level_bits: to.number(segments.level_bits, self.load.table.lifts || dense),
                 piece_bits: to.number(segments.piece_bits, dense),
                 result_strides: to.offsets(&segments.result_strides, |operand, _| {
                     !output(operand) || self.segment_pass != Some(SegmentPass::Long)
@@ -132,7 +132,7 @@ impl Routine for FoldConfig {
         }
         writeln!(f, "; {} parts; {} cells per task", space.split.parts, space.split.block_len)?;
 
-        let written = if self.table.finishes { "outputs" } else { "states" };
+        let written = if self.load.table.finishes { "outputs" } else { "states" };
         write!(f, "  write  {written}, {:?}", how.mode())?;
         if how.cell_read() != CellRead::Never {
             write!(f, ", old value {:?}", how.cell_read())?;

@@ -188,7 +188,7 @@ impl Steps<'_, '_> {
         let (team, planes) = (Team { size: launch.team, stride: 1 }, self.context.hardware.planes);
         let bytes = self.rows.saturating_mul(launch.effort);
         let units =
-            self.builder.policy.rules.select_units(&self.context, team.size, bytes, tasks)?;
+            self.builder.policy.rules.step_units(&self.context, bytes, tasks)?.max(team.size);
         let plan =
             if team.spanned_planes(planes) == 1 { DrainPlan::Direct } else { DrainPlan::SpillAll };
         Ok(CubeLayout { units, team, planes, plan })
