@@ -12,6 +12,11 @@ use crate::backend::{ordering, pools};
 use crate::exec::tensor;
 
 /// Copies `data` to the device, as a row-major tensor of `shape`.
+///
+/// # Errors
+///
+/// It refuses `data` that does not have the elements of `shape`, or that is larger than the
+/// device's largest buffer.
 pub fn upload<T: Scalar + CubeElement>(
     client: &Client,
     data: &[T],
@@ -34,8 +39,11 @@ pub fn upload<T: Scalar + CubeElement>(
 
 /// Waits for `tensor` and copies its elements to the host, in row-major order.
 ///
-/// This is also where a failure of the device, such as a kernel that did not compile, appears.
-/// A broadcast view that would be larger than the device's largest buffer is an error.
+/// # Errors
+///
+/// It refuses a `T` that is not the tensor's type, and a broadcast view that would be larger than
+/// the device's largest buffer. This is also where a failure of the device, such as a kernel that
+/// did not compile, appears as [`Error::Device`].
 pub fn download<T: Scalar + CubeElement>(client: &Client, tensor: &TensorHandle) -> Result<Vec<T>> {
     let operand = Operand::Input(0);
     let (buffer, view) = tensor::locate(client, tensor, operand)?;

@@ -18,6 +18,10 @@ const TOLERANCE: f32 = 1e-4;
 /// `samples` is a one-dimensional tensor of at least three elements, and every three in a row are
 /// tried. Include the values that worry you, such as negatives, ties, zeros and infinities. An op of
 /// several inputs takes them all from the samples.
+///
+/// # Errors
+///
+/// [`Error::BrokenLaw`] names the first law that breaks.
 pub fn check_laws<F: Op>(client: &Client, op: &F, samples: &TensorHandle) -> Result<()> {
     let (&[len @ (3..)], &[stride]) = (&samples.shape()[..], &samples.strides()[..]) else {
         return Err(Error::Samples { shape: samples.shape().to_vec() });

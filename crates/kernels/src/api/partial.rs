@@ -132,6 +132,11 @@ impl<Results: Arity> Partial<Results> {
     }
 
     /// Merges `later` into this state. For an op that gives indices, it must start where this ends.
+    ///
+    /// # Errors
+    ///
+    /// A state of another op, shape or type is an [`Error::StateMismatch`], and one that starts
+    /// elsewhere is [`Error::OutOfOrder`].
     pub fn merge(&mut self, client: &Client, later: &Self) -> Result<()> {
         self.merge_nodes(client, later, false)
     }

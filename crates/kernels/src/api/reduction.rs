@@ -16,6 +16,18 @@ use crate::api::segments::Segments;
 use crate::api::stream::Stream;
 
 /// Starts a reduction of all axes with `op`.
+///
+/// ```
+/// # use cubefold_kernels::prelude::*;
+/// # fn example(client: &Client) -> Result<(), Error> {
+/// let x = upload(client, &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
+/// let (total, largest) = reduce((Sum, Max)).run(client, &x)?;
+/// assert_eq!(download::<f32>(client, &total)?, [21.0]);
+/// assert_eq!(download::<f32>(client, &largest)?, [6.0]);
+/// # Ok(()) }
+/// # #[cfg(feature = "cpu")]
+/// # example(&Device::cpu().unwrap().client()).unwrap();
+/// ```
 pub fn reduce<F: Reducer>(op: F) -> Reduction<F> {
     Reduction { op, options: Options::default() }
 }
@@ -35,6 +47,18 @@ type Each<F, T> = <<F as Reducer>::Results as Arity>::Of<T>;
 
 impl<F: Reducer> Reduction<F> {
     /// Reduces one axis. A negative axis counts from the end.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let x = upload(client, &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
+    /// let sums = reduce(Sum).axis(-1).run(client, &x)?;
+    /// assert_eq!(sums.shape()[..], [2, 1]);
+    /// assert_eq!(download::<f32>(client, &sums)?, [6.0, 15.0]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
     pub fn axis(self, axis: isize) -> Self {
         self.axes([axis])
     }
@@ -73,6 +97,18 @@ impl<F: Reducer> Reduction<F> {
     ///
     /// An empty segment gives the op's value for no elements. An op that has none gives its
     /// identity, and the length of the axis as its index.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let x = upload(client, &[1.0f32, 2.0, 3.0], [3])?;
+    /// let segments = Segments::from_host(client, &[0, 2, 2, 3])?;
+    /// let sums = reduce(Sum).segments(&segments).run(client, &x)?;
+    /// assert_eq!(download::<f32>(client, &sums)?, [3.0, 0.0, 3.0]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
     pub fn segments(mut self, segments: &Segments) -> Self {
         self.options.segments = Some(segments.clone());
         self
@@ -100,6 +136,10 @@ impl<F: Reducer> Reduction<F> {
     ///
     /// The candidates are timed once for each op and class of shape, so the bits of a result can
     /// differ from one process to the next.
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::run`], and it refuses a batch-invariant reduction.
     #[cfg(feature = "autotune")]
     pub fn autotune(self, client: &Client, inputs: impl Inputs) -> Result<Self> {
         let fastest = crate::api::autotune::fastest(self.call(client, inputs.tensors()))?;
@@ -117,17 +157,50 @@ impl<F: Reducer> Reduction<F> {
     }
 
     /// The plan that [`Self::run`] would follow. Print it with `{}`.
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::run`].
     pub fn plan(&self, client: &Client, inputs: impl Inputs) -> Result<Plan> {
         Ok(self.call(client, inputs.tensors()).prepare()?.0)
     }
 
     /// Reduces into new, row-major tensors.
+    ///
+    /// # Errors
+    ///
+    /// A bad request is refused before anything is launched. The usual causes are an axis that is
+    /// [`AxisOutOfRange`](crate::Error::AxisOutOfRange) or a
+    /// [`DuplicateAxis`](crate::Error::DuplicateAxis), an [`EmptyAxis`](crate::Error::EmptyAxis)
+    /// for an op such as `Max`, inputs that do not [`Broadcast`](crate::Error::Broadcast), a view
+    /// that is [`OutOfBounds`](crate::Error::OutOfBounds), and an
+    /// [`UnsupportedType`](crate::Error::UnsupportedType). A failure of the device appears later,
+    /// when a result is read.
     pub fn run(&self, client: &Client, inputs: impl Inputs) -> Result<Each<F, TensorHandle>> {
         self.call(client, inputs.tensors()).run().map(shaped::<F::Results>)
     }
 
     /// Reduces into the caller's tensors, in their own types and strides. Memory outside their
     /// views is untouched.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let x = upload(client, &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3])?;
+    /// let means = upload(client, &[0.0f32; 3], [3])?;
+    /// reduce(Mean).axis(0).drop_axes().run_into(client, &x, &means)?;
+    /// assert_eq!(download::<f32>(client, &means)?, [2.5, 3.5, 4.5]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::run`]. It also refuses an output with the wrong
+    /// [`OutputShape`](crate::Error::OutputShape) or [`OutputType`](crate::Error::OutputType), and
+    /// one that has an [`Overlap`](crate::Error::Overlap) with another tensor. Nothing is written
+    /// then.
     pub fn run_into(
         &self,
         client: &Client,
@@ -139,7 +212,21 @@ impl<F: Reducer> Reduction<F> {
 
     /// Folds onto what the caller's tensor holds: for a sum, `output += sum(input)`.
     ///
-    /// It is refused for an op whose output is not its state, such as a mean.
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let total = upload(client, &[10.0f32], [1])?;
+    /// reduce(Sum).accumulate_into(client, &upload(client, &[1.0f32, 2.0], [2])?, &total)?;
+    /// assert_eq!(download::<f32>(client, &total)?, [13.0]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::run_into`]. An op whose output is not its state, such as a mean, is
+    /// [`NotResumable`](crate::Error::NotResumable).
     pub fn accumulate_into(
         &self,
         client: &Client,
@@ -150,11 +237,40 @@ impl<F: Reducer> Reduction<F> {
     }
 
     /// Stops before the finish, and returns the state, which can merge with others.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let (first, second) = (upload(client, &[1.0f32], [1])?, upload(client, &[2.0f32, 6.0], [2])?);
+    /// let mut state = reduce(Mean).partial(client, &first)?;
+    /// state.merge(client, &reduce(Mean).partial(client, &second)?)?;
+    /// assert_eq!(download::<f32>(client, &state.finish(client)?)?, [3.0]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::run`], and it refuses `Median` and segments.
     pub fn partial(&self, client: &Client, inputs: impl Inputs) -> Result<Partial<F::Results>> {
         Partial::of(self.call(client, inputs.tensors()))
     }
 
     /// Starts a stream of batches, which follow each other along the first reduced axis.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let mut stream = reduce(Max).stream();
+    /// for batch in [[1.0f32, 7.0], [3.0, 2.0]] {
+    ///     stream.push(client, &upload(client, &batch, [2])?)?;
+    /// }
+    /// assert_eq!(download::<f32>(client, &stream.finish(client)?)?, [7.0]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
     pub fn stream(self) -> Stream<F> {
         Stream::new(self.op, self.options)
     }

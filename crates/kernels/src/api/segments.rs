@@ -22,6 +22,11 @@ pub struct Segments {
 
 impl Segments {
     /// Checks `offsets`, of any integer type, and copies them to the device.
+    ///
+    /// # Errors
+    ///
+    /// An offset that is negative, or less than the one before it, is a
+    /// [`BadOffset`](crate::Error::BadOffset).
     pub fn from_host<T: Copy + TryInto<i128>>(client: &Client, offsets: &[T]) -> Result<Self> {
         let extent = Extent::of(offsets)?;
         let shape = [offsets.len()];

@@ -27,7 +27,12 @@ impl<F: Reducer> Stream<F> {
         Self { op, options, state: None }
     }
 
-    /// Adds a batch. One that is refused leaves the stream as it was.
+    /// Adds a batch.
+    ///
+    /// # Errors
+    ///
+    /// It refuses a batch whose type or kept axes differ from those of the first, and one that
+    /// would pass the index type. The stream then stays as it was.
     pub fn push(&mut self, client: &Client, batch: impl Inputs) -> Result<()> {
         let later = Partial::of(Call::new(client, &self.op, &self.options, batch.tensors()))?;
         let end = later.elements().end;
@@ -40,11 +45,19 @@ impl<F: Reducer> Stream<F> {
     }
 
     /// The state of all the batches, to merge with those of other streams.
+    ///
+    /// # Errors
+    ///
+    /// A stream with no batch is an [`Error::EmptyStream`].
     pub fn into_partial(self, client: &Client) -> Result<Partial<F::Results>> {
         self.state.ok_or(Error::EmptyStream)?.collapsed(client)
     }
 
     /// The results for all the batches.
+    ///
+    /// # Errors
+    ///
+    /// A stream with no batch is an [`Error::EmptyStream`].
     pub fn finish(self, client: &Client) -> Result<<F::Results as Arity>::Of<TensorHandle>> {
         self.into_partial(client)?.finish(client)
     }
