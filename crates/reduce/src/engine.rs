@@ -185,7 +185,7 @@ pub fn reduce_row<'a, T: Numeric, N: Size, S: Source<T, N> + 'a>(
     let mut total = State::identity(table.combiner, width);
     set_width(width);
     let lane_positions = lanes::numbered::<Index, cubefold_tile::Width>();
-    fold_row::<SourceLoader<'a, T, N, S>>(&mut total, &loader, &row, lane_positions, load);
+    fold_row::<SourceLoader<'a, T, N, S>>(&mut total, &loader, &row, lane_positions);
     let merged = merge_team(&total.merge_lanes(table.combiner), table.combiner, layout);
     let outputs = op::finish(table, &merged, &op::extents(0usize, len, 1usize), len, false);
     op::keep_signs();

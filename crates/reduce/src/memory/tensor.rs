@@ -97,7 +97,8 @@ impl TensorRef {
         at.of(comptime!(self.spec.operand))
     }
 
-    fn view(&self, at: &Offsets, lanes: &Offsets, window: Window) -> MaskedView {
+    /// The vector at `at`, whose lanes are `lanes` apart.
+    pub(crate) fn view(&self, at: &Offsets, lanes: &Offsets, window: Window) -> MaskedView {
         set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
         MaskedView {
             offset: int::add::<usize>(self.base, self.offset(at)),
@@ -106,17 +107,9 @@ impl TensorRef {
         }
     }
 
-    /// On a CPU, asks for the `len` elements that lie `ahead` of `at`.
-    pub(crate) fn prefetch(
-        &self,
-        at: &Offsets,
-        lanes: &Offsets,
-        ahead: &Offsets,
-        #[comptime] len: usize,
-    ) {
-        let view = self.view(at, lanes, Window::leading(len));
-        let ahead = self.offset(ahead);
-        access::prefetch(&self.scalars[..], &view, ahead, len, comptime!(self.access));
+    /// On a CPU, asks for the `len` elements that lie `ahead` of `view`.
+    pub(crate) fn prefetch(&self, view: &MaskedView, ahead: &Offsets, #[comptime] len: usize) {
+        access::prefetch(&self.scalars[..], view, self.offset(ahead), len, comptime!(self.access));
     }
 
     /// `count` whole vectors, `step` apart.
@@ -135,12 +128,8 @@ impl TensorRef {
         let adjacent = comptime!(known_distance == Some(width as i128));
         #[unroll]
         for k in 0..comptime!(if adjacent { 1 } else { count }) {
-            self.prefetch(
-                &at.step(step, k),
-                lanes,
-                ahead,
-                comptime!(if adjacent { count * width } else { width }),
-            );
+            let len = comptime!(if adjacent { count * width } else { width });
+            self.prefetch(&self.view(&at.step(step, k), lanes, window), ahead, len);
         }
 
         let vectors = typed::<Vector<Stored, N>>(&self.vectors);
@@ -158,17 +147,6 @@ impl TensorRef {
             tile.push(widen::<N>(stored, comptime!(self.spec.dtype)));
         }
         tile
-    }
-
-    /// One vector, whose lanes outside `window` hold anything.
-    pub(crate) fn read_edge<N: Size>(
-        &self,
-        at: &Offsets,
-        lanes: &Offsets,
-        window: Window,
-        #[comptime] bounds: Bounds,
-    ) -> State {
-        self.read_view::<N>(&self.view(at, lanes, window), bounds)
     }
 
     /// The elements that can be loaded from `at`, where an axis of `len` starts.
@@ -219,11 +197,7 @@ impl TensorRef {
     }
 
     /// The vector of `view`, whose lanes outside its window hold anything.
-    pub(crate) fn read_view<N: Size>(
-        &self,
-        view: &MaskedView,
-        #[comptime] bounds: Bounds,
-    ) -> State {
+    pub(crate) fn read<N: Size>(&self, view: &MaskedView, #[comptime] bounds: Bounds) -> State {
         let width = N::value().comptime();
         set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
         let stride = int::as_constant::<usize>(view.stride).comptime();
@@ -245,50 +219,44 @@ impl TensorRef {
         widen::<N>(stored, comptime!(self.spec.dtype))
     }
 
-    /// Writes slot `slot` of `state` to the cells in `window`, by atomic add if `atomic`.
+    /// Writes slot `slot` of `state` to the cells of `view`, by atomic add if `atomic`.
     pub(crate) fn write<N: Size>(
         &self,
-        at: &Offsets,
-        lanes: &Offsets,
-        window: Window,
+        view: &MaskedView,
         state: &State,
         #[comptime] slot: usize,
         #[comptime] atomic: bool,
     ) {
         let width = N::value().comptime();
-        let view = self.view(at, lanes, window);
         let value = narrow::<N>(state, slot, comptime!(self.spec.dtype));
         if atomic {
             let atomics = typed::<Atomic<Stored>>(&self.scalars);
             view.add::<Stored, N>(&atomics[..], value);
         } else if comptime!(self.spec.scalars.is_none()) {
             let mut vectors = typed::<Vector<Stored, N>>(&self.vectors);
-            if window.covers(width) {
+            if view.window.covers(width) {
                 vectors[view.offset / width] = value;
             }
         } else {
             let mut scalars = typed::<Stored>(&self.scalars);
-            access::store::<N>(&mut scalars[..], &view, value, comptime!(self.access));
+            access::store::<N>(&mut scalars[..], view, value, comptime!(self.access));
         }
     }
 }
 
 #[cube]
-fn find(tensors: &Sequence<TensorRef>, #[comptime] role: Role) -> comptime_type!(Option<usize>) {
-    intrinsic!(|_scope| tensors.iter_cloned().position(|tensor| tensor.spec.role == role))
+fn find(all: &Sequence<TensorRef>, #[comptime] role: Role) -> comptime_type!(Option<usize>) {
+    intrinsic!(|_scope| all.iter_cloned().position(|tensor| tensor.spec.role == role))
 }
 
 #[cube]
-pub(crate) fn has_role(
-    tensors: &Sequence<TensorRef>,
-    #[comptime] role: Role,
-) -> comptime_type!(bool) {
-    let found = find(tensors, role).comptime();
+pub(crate) fn has_role(all: &Sequence<TensorRef>, #[comptime] role: Role) -> comptime_type!(bool) {
+    let found = find(all, role).comptime();
     comptime!(found.is_some())
 }
 
 #[cube]
-pub(crate) fn with_role(tensors: &Sequence<TensorRef>, #[comptime] role: Role) -> TensorRef {
-    let found = find(tensors, role).comptime();
-    tensors.index(comptime!(found.expect("the planner binds what a routine uses"))).clone()
+pub(crate) fn with_role(all: &Sequence<TensorRef>, #[comptime] role: Role) -> TensorRef {
+    let found = find(all, role).comptime();
+    all.index(comptime!(found.expect("the planner binds what a routine uses"))).clone()
 }

@@ -77,8 +77,9 @@ impl TileLoader for TensorLoader {
         #[unroll]
         for tensor in 0..self.tensors.len() {
             let tensor = self.tensors.index(tensor);
-            tensor.prefetch(at, &self.lanes, &self.ahead, load.width);
-            inputs.extend(&tensor.read_edge::<N>(at, &self.lanes, window, load.bounds));
+            let view = tensor.view(at, &self.lanes, window);
+            tensor.prefetch(&view, &self.ahead, load.width);
+            inputs.extend(&tensor.read::<N>(&view, load.bounds));
         }
         inputs
     }

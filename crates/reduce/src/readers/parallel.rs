@@ -111,41 +111,31 @@ impl Row {
     }
 }
 
-/// Folds `row` onto `total`, a state declared with `let mut`.
+/// Folds `row` onto `total`, a state declared with `let mut`. `lanes` holds how far each
+/// lane's position lies past that of the first.
 #[cube]
-pub(crate) fn fold_row<F: TileLoader>(
-    total: &mut State,
-    loader: &F,
-    row: &Row,
-    lane_positions: Indices,
-    #[comptime] load: LoadConfig,
-) {
+pub(crate) fn fold_row<F: TileLoader>(total: &mut State, loader: &F, row: &Row, lanes: Indices) {
+    let load = comptime!(row.load);
     if load.leftovers_first {
-        fold_leftovers::<F>(total, loader, row, lane_positions, load);
-        fold_tiles::<F>(total, loader, row, lane_positions, load);
+        fold_leftovers::<F>(total, loader, row, lanes);
+        fold_tiles::<F>(total, loader, row, lanes);
     } else {
-        fold_tiles::<F>(total, loader, row, lane_positions, load);
+        fold_tiles::<F>(total, loader, row, lanes);
         // Closing a run costs a combine, which a row of whole tiles can do without.
         if row.singles + row.edges > 0 {
-            fold_leftovers::<F>(total, loader, row, lane_positions, load);
+            fold_leftovers::<F>(total, loader, row, lanes);
         }
     }
 }
 
 #[cube]
-fn fold_tiles<F: TileLoader>(
-    total: &mut State,
-    loader: &F,
-    row: &Row,
-    lane_positions: Indices,
-    #[comptime] load: LoadConfig,
-) {
+fn fold_tiles<F: TileLoader>(total: &mut State, loader: &F, row: &Row, lanes: Indices) {
+    let load = comptime!(row.load);
     for number in 0..Run::count(row.tiles, load) {
         let run = Run::new(number, row.tiles, load);
         let mut state = open(total, load);
         for tile in range_stepped(run.first, run.end, int::opaque_one()) {
-            let next =
-                absorb_tile::<F>(&state, loader, &row.tile(tile), &row.step, lane_positions, load);
+            let next = absorb_tile::<F>(&state, loader, &row.tile(tile), &row.step, lanes, load);
             state.assign(&next);
         }
         close(total, &state, load);
@@ -153,16 +143,11 @@ fn fold_tiles<F: TileLoader>(
 }
 
 #[cube]
-fn fold_leftovers<F: TileLoader>(
-    total: &mut State,
-    loader: &F,
-    row: &Row,
-    lane_positions: Indices,
-    #[comptime] load: LoadConfig,
-) {
+fn fold_leftovers<F: TileLoader>(total: &mut State, loader: &F, row: &Row, lanes: Indices) {
+    let load = comptime!(row.load);
     let mut state = open(total, load);
     for single in range_stepped(0usize, row.singles, int::opaque_one()) {
-        let next = absorb_single::<F>(&state, loader, &row.single(single), lane_positions, load);
+        let next = absorb_single::<F>(&state, loader, &row.single(single), lanes, load);
         state.assign(&next);
     }
     if comptime!(load.width > 1 && load.bounds != Bounds::Unchecked) {
@@ -171,7 +156,7 @@ fn fold_leftovers<F: TileLoader>(
         for edge in 0..comptime!(1 + usize::from(load.regime == Regime::PeeledRows)) {
             if row.edges > edge {
                 let (at, window) = row.edge(edge);
-                let next = absorb_edge::<F>(&state, loader, &at, window, lane_positions, load);
+                let next = absorb_edge::<F>(&state, loader, &at, window, lanes, load);
                 state.assign(&next);
             }
         }
@@ -179,7 +164,7 @@ fn fold_leftovers<F: TileLoader>(
     close(total, &state, load);
 }
 
-/// An op that rounds folds each run `apart`, so that no chain of additions grows long.
+/// An op that rounds folds each run apart, so that no chain of additions grows long.
 #[cube]
 fn open(total: &mut State, #[comptime] load: LoadConfig) -> State {
     if comptime!(load.run.is_some()) {
@@ -191,11 +176,8 @@ fn open(total: &mut State, #[comptime] load: LoadConfig) -> State {
 
 #[cube]
 fn close(total: &mut State, state: &State, #[comptime] load: LoadConfig) {
-    let next = if comptime!(load.run.is_some()) {
-        total.combine(state, load.table.combiner)
-    } else {
-        state.clone()
-    };
+    let apart = comptime!(load.run.is_some());
+    let next = if apart { total.combine(state, load.table.combiner) } else { state.clone() };
     total.assign(&next);
 }
 
@@ -220,7 +202,7 @@ pub(crate) fn fold_cell<F: TileLoader>(
     for iteration in 0..task.lines {
         let start = space.line(&task.origin, task, iteration, load);
         let row = Row::new(&start, &space.span.strides, task.span_len, task.rank, load);
-        fold_row::<F>(&mut total, loader, &row, lane_positions, load);
+        fold_row::<F>(&mut total, loader, &row, lane_positions);
     }
     total
 }

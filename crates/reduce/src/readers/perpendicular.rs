@@ -74,19 +74,11 @@ impl Columns {
         let last =
             self.place(first_row, int::excess::<usize>(self.rows, 1usize), self.whole_vectors);
         let has_room = loader.room(&last, 0usize) >= load.width;
-        Columns {
-            tiles: self.tiles,
-            full_tiles: self.full_tiles,
-            whole_vectors: select(has_room, self.vectors, self.whole_vectors),
-            vectors: self.vectors,
-            step: self.step.clone(),
-            vector_strides: self.vector_strides.clone(),
-            rows: self.rows,
-            cells: self.cells,
-            short_row: self.short_row,
-            short_cells: self.short_cells,
-            load,
-        }
+        self.with_whole_vectors(select(has_room, self.vectors, self.whole_vectors))
+    }
+
+    fn with_whole_vectors(&self, whole_vectors: usize) -> Columns {
+        intrinsic!(|_scope| ColumnsExpand { whole_vectors, ..self.clone() })
     }
 
     fn cells_in(&self, row: usize) -> usize {

@@ -56,7 +56,7 @@ impl Boundaries {
                 stride: space.segments.stride,
                 window: Window::leading(task.cells),
             };
-            let offsets = self.tensor.read_view::<N>(&view, Bounds::Mask);
+            let offsets = self.tensor.read::<N>(&view, Bounds::Mask);
             let define!(Offset) = offsets.dtype(0usize);
             let offsets = Vector::<Index, N>::cast_from(offsets.get::<Offset, N>(0usize));
             bounds.push(min(offsets, Vector::cast_from(space.count)));
@@ -124,15 +124,6 @@ impl Task {
     }
 
     fn within(&self, origin: &Offsets, span_len: usize, cells: usize) -> Task {
-        Task {
-            origin: origin.clone(),
-            first_cell: self.first_cell,
-            cells,
-            span_start: self.span_start,
-            span_len,
-            rank: self.rank,
-            first_line: self.first_line,
-            lines: self.lines,
-        }
+        intrinsic!(|_scope| TaskExpand { origin: origin.clone(), cells, span_len, ..self.clone() })
     }
 }

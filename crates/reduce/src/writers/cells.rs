@@ -80,7 +80,7 @@ impl CellWriter {
         #[unroll]
         for slot in 0..self.tensors.len() {
             let sink = self.tensors.index(slot);
-            sink.write::<N>(&self.at, &self.lanes, self.window, &outputs, slot, atomic);
+            sink.write::<N>(&sink.view(&self.at, &self.lanes, self.window), &outputs, slot, atomic);
         }
     }
 }
@@ -95,7 +95,8 @@ impl Cells for CellWriter {
         #[unroll]
         for slot in 0..self.tensors.len() {
             let tensor = self.tensors.index(slot);
-            held.extend(&tensor.read_edge::<N>(&self.at, &self.lanes, self.window, Bounds::Branch));
+            let view = tensor.view(&self.at, &self.lanes, self.window);
+            held.extend(&tensor.read::<N>(&view, Bounds::Branch));
         }
         if config.load.table.finishes { op::resume(&held) } else { held }
     }

@@ -33,21 +33,20 @@ impl CellIndices {
 }
 
 /// Writes to `result` the index of the selected `element`: its payload if it has one, or else its
-/// `position` counted from `first_index`.
+/// `position`.
 #[cube]
 pub(crate) fn write_index(
     sources: &Sequence<TensorRef>,
     output: &TensorRef,
     element: &Offsets,
     result: &Offsets,
-    first_index: usize,
     position: usize,
 ) {
     let index = if has_role(sources, Role::Payload) {
         let payload = with_role(sources, Role::Payload);
         payload.number::<usize>(payload.offset(element))
     } else {
-        first_index + position
+        position
     };
     output.put::<usize>(output.offset(result), index);
 }

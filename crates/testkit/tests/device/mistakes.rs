@@ -2,8 +2,8 @@
 
 use cubecl::prelude::KernelMetadata;
 use cubefold_kernels::PassKernel;
-use cubefold_kernels::op::prelude::*;
 use cubefold_kernels::op::Reducer;
+use cubefold_kernels::op::prelude::*;
 
 use crate::prelude::*;
 use crate::{client, floats, list, values};

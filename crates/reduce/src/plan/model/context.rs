@@ -47,18 +47,17 @@ impl<'a> PassContext<'a> {
         let first_index = if signature.needs_positions { elements.start } else { 0 };
         let count = elements.len();
         let largest = (first_index + count).max(sources.pitch() * sources.list().len());
-        let strategy = Strategy::default();
-        let (invariant, level) = (false, None);
+
         Self {
             hardware,
             signature,
-            strategy,
+            strategy: Strategy::default(),
             sources,
             count,
             first_index,
             largest,
-            invariant,
-            level,
+            invariant: false,
+            level: None,
         }
     }
 

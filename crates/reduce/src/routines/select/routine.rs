@@ -57,7 +57,7 @@ impl Routine for Select {
         let [rows, k, chunk_bits, tail, parts, shift, run] =
             std::array::from_fn(|at| args.scalars[at]);
         let scalars = ScalarsExpand { rows, k, chunk_bits, tail, parts, shift, run };
-        run_step::expand(scope, sources, sinks, &args.space, &scalars, self.config)
+        run_step::expand(scope, sources, sinks, &args.space, scalars, self.config)
     }
 
     fn describe(&self, space: &IterSpace, _: &[TensorSpec], f: &mut Formatter) -> fmt::Result {
@@ -74,14 +74,14 @@ fn run_step(
     sources: &Sequence<TensorRef>,
     sinks: &Sequence<TensorRef>,
     space: &IterSpace,
-    scalars: &Scalars,
+    scalars: Scalars,
     #[comptime] config: SelectConfig,
 ) {
     let rows = Rows {
         sources: sources.clone(),
         sinks: sinks.clone(),
         space: space.clone(),
-        scalars: scalars.clone(),
+        scalars,
         config,
     };
     let split = &space.split;

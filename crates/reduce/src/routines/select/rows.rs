@@ -1,4 +1,7 @@
 //! Reading the entries of rows as keys, and writing the ones that were selected.
+//!
+//! In a team of two, unit 0 reads entries `0..32` and then `64..96`, and unit 1 `32..64`. After a
+//! prefilter that chose chunks 2 and 7, of 16 each, entry 20 is the element at `7 * 16 + 4`.
 
 use cubecl::prelude::*;
 use cubefold_tile::{Bounds, MaskedView, State, Width, Window, int, lanes, member_of, set_width};
@@ -91,7 +94,7 @@ impl Rows {
         // A GPU gets a width that divides the row.
         let bounds =
             comptime!(if whole || config.lanes == 1 { Bounds::Unchecked } else { Bounds::Mask });
-        let elements = with_role(&self.sources, Role::Elements).read_view::<N>(&view, bounds);
+        let elements = with_role(&self.sources, Role::Elements).read::<N>(&view, bounds);
         let keys = key_of::<N>(elements.get::<Acc, N>(0usize), config.order);
         if whole {
             keys
@@ -154,7 +157,7 @@ impl Rows {
         let tensor = with_role(&self.sources, Role::Elements);
         tensor.prefetch_at(offset + ROWS_AHEAD, config.lanes);
         let view = MaskedView { offset, stride: 1usize, window: Window::leading(count) };
-        let elements = tensor.read_view::<N>(&view, Bounds::Mask);
+        let elements = tensor.read::<N>(&view, Bounds::Mask);
         set_width(config.lanes);
         key_of::<Width>(elements.get::<Acc, Width>(0usize), config.order)
     }
@@ -198,14 +201,8 @@ impl Rows {
         }
         if has_role(sinks, Role::Indices) {
             let output = with_role(sinks, Role::Indices);
-            write_index(
-                &self.sources,
-                &output,
-                &element,
-                &result,
-                self.space.first_index,
-                position,
-            );
+            let position = self.space.first_index + position;
+            write_index(&self.sources, &output, &element, &result, position);
         }
     }
 }

@@ -19,7 +19,7 @@ pub(super) fn sort_runs(rows: &Rows, row: usize, part: usize, live: bool) {
 
     let size!(L) = lanes;
     let view = MaskedView::until(list + first, list + last);
-    let own = keys.read_view::<L>(&view, Bounds::Mask).get::<Key, L>(0usize);
+    let own = keys.read::<L>(&view, Bounds::Mask).get::<Key, L>(0usize);
     let one = Vector::<u32, L>::new(1u32);
     let mut beaten = Vector::<u32, L>::new(0u32);
     for other in run_start..first {
