@@ -109,10 +109,8 @@ pub(super) fn prefetch(
         let first = view.offset + ahead;
         #[unroll]
         for at in 0..comptime!(len.div_ceil(line)) {
-            call_prefetch(
-                comptime!(access.unwrap()),
-                &data[int::add::<usize>(first, comptime!(at * line))],
-            );
+            let offset = int::add::<usize>(first, comptime!(at * line));
+            call_prefetch(comptime!(access.unwrap()), &data[offset]);
         }
     }
 }

@@ -236,11 +236,8 @@ fn fold_run(
 ) {
     let load = config.load;
     let unchecked = columns.unchecked(run, 0usize);
-    let whole = if comptime!(config.outputs_per_task == 1) {
-        1usize.runtime()
-    } else {
-        columns.whole_vectors
-    };
+    let one = comptime!(config.outputs_per_task == 1);
+    let whole = if one { 1usize.runtime() } else { columns.whole_vectors };
     for tile in range_stepped(unchecked.first, unchecked.end, int::opaque_one()) {
         let (row, distance) = columns.unchecked_rows(tile);
         let step = columns.step.times(distance);

@@ -7,7 +7,7 @@ use cubecl::prelude::*;
 use cubefold_tile::CubeLayout;
 
 use crate::index::{Declarer, IterSpace, IterSpaceExpand};
-use crate::memory::{TensorRef, TensorSpec};
+use crate::memory::TensorRef;
 
 /// The sources or the sinks of a kernel that is being built.
 pub type TensorRefs = SequenceExpand<TensorRef>;
@@ -35,9 +35,8 @@ pub trait Routine: Any + Debug + Send + Sync {
     /// have been entered.
     fn expand(&self, scope: &Scope, sources: &TensorRefs, sinks: &TensorRefs, args: &Arguments);
 
-    /// Writes its lines of a printed plan.
-    fn describe(&self, space: &IterSpace, sources: &[TensorSpec], f: &mut Formatter)
-    -> fmt::Result;
+    /// Writes its lines of a printed plan, given whether all its loads are `aligned` vectors.
+    fn describe(&self, space: &IterSpace, aligned: bool, f: &mut Formatter) -> fmt::Result;
 }
 
 impl dyn Routine {

@@ -9,78 +9,73 @@ use crate::index::{IterSpace, Offsets, Task};
 use crate::memory::TensorRef;
 use crate::op;
 
-/// Where the cells of a task go.
-#[derive(CubeType)]
-pub(crate) struct Results {
-    pub sinks: Sequence<TensorRef>,
-    pub indices: CellIndices,
-    #[cube(comptime)]
-    pub config: FoldConfig,
-}
-
-#[cube]
-impl Results {
-    /// The view of the `vector`-th vector of cells in `task`.
-    ///
-    /// Binding it with `let mut` would turn its constant strides into variables.
-    pub fn cells(
-        &self,
-        space: &IterSpace,
-        task: &Task,
-        vector: usize,
-    ) -> AccumulateView<CellWriter> {
-        let config = comptime!(self.config);
-        let first = int::mul::<usize>(vector, comptime!(config.cells_per_commit()));
-        let writer = CellWriter {
-            tensors: self.sinks.clone(),
-            at: task.origin.step(&space.cells.strides, first),
-            lanes: space.cells.strides.clone(),
-            window: Window::leading(int::sub::<usize>(task.cells, first)),
-            indices: self.indices.clone(),
-            config,
-        };
-        AccumulateView::<CellWriter>::new(writer, config.accumulation)
-    }
-
-    /// Commits a task of one vector of cells. A collective.
-    pub fn commit(&self, space: &IterSpace, task: &Task, state: &State) {
-        let total = if comptime!(self.config.accumulation.cell_read() == CellRead::AtSeed) {
-            let seed = self.cells(space, task, 0usize).seed(state.width());
-            seed.combine(state, comptime!(self.config.load.table.combiner))
-        } else {
-            state.clone()
-        };
-        self.cells(space, task, 0usize).commit(&total);
-    }
-}
-
 /// The writer of a vector of cells, in every output of a pass.
 ///
 /// One finish feeds all the outputs, each with its own strides and type, so values and their
 /// indices come from one pass. The parallel reader fills the vector with one cell from each of
 /// several rows; the perpendicular reader has it already.
 #[derive(CubeType)]
+#[expand(derive(Clone))]
 pub(crate) struct CellWriter {
-    pub tensors: Sequence<TensorRef>,
-    pub at: Offsets,
+    sinks: Sequence<TensorRef>,
+    at: Offsets,
     /// The distance between cells.
-    pub lanes: Offsets,
-    pub window: Window,
-    pub indices: CellIndices,
+    lanes: Offsets,
+    /// The cells of the task from `at` on.
+    cells: usize,
+    indices: CellIndices,
     #[cube(comptime)]
-    pub config: FoldConfig,
+    config: FoldConfig,
 }
 
 #[cube]
 impl CellWriter {
+    /// The writer of the first cells of `task`, which have these [`op::extents()`].
+    pub fn new(
+        sinks: &Sequence<TensorRef>,
+        space: &IterSpace,
+        task: &Task,
+        extents: State,
+        #[comptime] config: FoldConfig,
+    ) -> CellWriter {
+        let (sinks, at, lanes) = (sinks.clone(), task.origin.clone(), space.cells.strides.clone());
+        let indices = CellIndices { extents, axis_len: space.count };
+        CellWriter { sinks, at, lanes, cells: task.cells, indices, config }
+    }
+
+    /// The view of the `vector`-th vector of cells. Binding it with `let mut` would turn its
+    /// constant strides into variables.
+    pub fn view(&self, vector: usize) -> AccumulateView<CellWriter> {
+        let first = int::mul::<usize>(vector, comptime!(self.config.cells_per_commit()));
+        let writer =
+            self.moved(self.at.step(&self.lanes, first), int::sub::<usize>(self.cells, first));
+        AccumulateView::<CellWriter>::new(writer, comptime!(self.config.accumulation))
+    }
+
+    fn moved(&self, at: Offsets, cells: usize) -> CellWriter {
+        intrinsic!(|_scope| CellWriterExpand { at, cells, ..self.clone() })
+    }
+
+    /// Commits a task of one vector of cells. A collective.
+    pub fn commit(&self, state: &State) {
+        let total = if comptime!(self.config.accumulation.cell_read() == CellRead::AtSeed) {
+            let seed = self.view(0usize).seed(state.width());
+            seed.combine(state, comptime!(self.config.load.table.combiner))
+        } else {
+            state.clone()
+        };
+        self.view(0usize).commit(&total);
+    }
+
     fn write(&self, state: &State, #[comptime] atomic: bool) {
         let config = comptime!(self.config);
         let outputs = self.indices.finish(state, config);
         let size!(N) = comptime!(config.cells_per_commit());
         #[unroll]
-        for slot in 0..self.tensors.len() {
-            let sink = self.tensors.index(slot);
-            sink.write::<N>(&sink.view(&self.at, &self.lanes, self.window), &outputs, slot, atomic);
+        for slot in 0..self.sinks.len() {
+            let sink = self.sinks.index(slot);
+            let view = sink.view(&self.at, &self.lanes, Window::leading(self.cells));
+            sink.write::<N>(&view, &outputs, slot, atomic);
         }
     }
 }
@@ -93,9 +88,9 @@ impl Cells for CellWriter {
         let size!(N) = comptime!(config.cells_per_commit());
         let mut held = State::empty();
         #[unroll]
-        for slot in 0..self.tensors.len() {
-            let tensor = self.tensors.index(slot);
-            let view = tensor.view(&self.at, &self.lanes, self.window);
+        for slot in 0..self.sinks.len() {
+            let tensor = self.sinks.index(slot);
+            let view = tensor.view(&self.at, &self.lanes, Window::leading(self.cells));
             held.extend(&tensor.read::<N>(&view, Bounds::Branch));
         }
         if config.load.table.finishes { op::resume(&held) } else { held }

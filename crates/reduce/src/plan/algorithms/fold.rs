@@ -4,9 +4,8 @@ use cubefold_tile::{InitFrom, WriteMode};
 
 use crate::Result;
 use crate::error::within;
-use crate::plan::model::{
-    Checked, Dim, Geometry, Merge, PassConfig, PassContext, Strategy, require,
-};
+use crate::plan::model::{Checked, Dim, Geometry, Merge, PassConfig, PassContext};
+use crate::plan::model::{Strategy, require};
 use crate::plan::pass::{Destination, PassBuilder};
 use crate::plan::policy::Policy;
 
@@ -67,8 +66,8 @@ pub(super) fn chain(
         }
         Merge::Ordered => {
             let split = &mut pass.split;
-            let parts =
-                within("the number of ordered launches", split.parts as u128, ORDERED_LAUNCHES)?;
+            let parts = split.parts;
+            within("the number of ordered launches", parts as u128, ORDERED_LAUNCHES)?;
             (split.parts, split.tasks) = (1, split.tasks / parts);
             for part in 0..parts {
                 pass.split.first_part = part;

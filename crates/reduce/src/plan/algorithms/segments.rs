@@ -51,19 +51,18 @@ pub(crate) fn plan(call: &Checked, segmented: &Segmented, builder: &mut PassBuil
         whole.push(builder, &results)?;
 
         let (to_states, slots, from_states, states) = divert(&geometry, slots(piece), reader);
-        let states =
-            Destination::new(builder.scratch_states(&context, states)?, InitFrom::Identity);
+        let states = builder.scratch_states(&context, states)?;
         let (mut cut, fits) = configure(&builder.policy, &pieces, &to_states, slots, 2 * piece)?;
         if fits < 2 * piece && builder.policy.has_teams() {
             pieces.strategy.sharing = Some(Sharing::Group(whole.layout.team.size));
             cut = configure(&builder.policy, &pieces, &to_states, slots, 2 * piece)?.0;
         }
-        cut.push(builder, &states)?;
+        cut.push(builder, &Destination::new(states.clone(), InitFrom::Identity))?;
 
-        context.read_states(states.sinks);
+        context.read_states(states);
         (level.pass, level.bits) = (SegmentPass::Long, level.bits + level.piece_bits);
-        (geometry, cells, typical) =
-            (from_states, Dim { len: slots.len, ..Dim::single() }, longest / piece);
+        cells = Dim { len: slots.len, ..Dim::single() };
+        (geometry, typical) = (from_states, longest / piece);
     }
 }
 
@@ -117,10 +116,9 @@ fn configure<'a>(
 /// them, the geometry that reads them, and their number.
 fn divert(geometry: &Geometry, mut slots: Dim, reader: Reader) -> (Geometry, Dim, Geometry, usize) {
     let mut writing = geometry.clone();
-    let (step, slot_stride) = match reader {
-        Reader::Parallel => (slots.len, 1),
-        Reader::Perpendicular => (1, geometry.cell_axis().len),
-    };
+    let columns = geometry.cell_axis().len;
+    let (step, slot_stride) =
+        if reader == Reader::Parallel { (slots.len, 1) } else { (1, columns) };
     let (origin, kept, states) = writing.divert(step, slots.len);
     slots.strides.outputs[0] = slot_stride;
     let span = Dim { strides: PerOperand::of_states(slot_stride, Default::default()), ..slots };

@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use cubefold_tile::InitFrom;
-use smallvec::SmallVec;
 
 use super::fold;
 use crate::config::Reader;
 use crate::error::within;
 use crate::op::MAX_OUTPUTS;
 use crate::plan::model::{BufferId, Checked, Dim, Dims, FoldOperands, Geometry, Hardware};
-use crate::plan::model::{PassContext, PerOperand, Plan, States, View};
+use crate::plan::model::{PassContext, PerOperand, Plan, States};
 use crate::plan::pass::{Destination, PassBuilder};
 use crate::{Error, Result};
 
@@ -43,7 +42,7 @@ impl States {
     /// the identity, it copies them.
     pub fn plan_merge(&self, hardware: &Hardware, init: InitFrom) -> Result<Plan> {
         let states = FoldOperands::states(&self.signature, self.cells(), BufferId::Output);
-        self.plan(hardware, 0..0, self.views(), Destination::new(states, init))
+        self.plan(hardware, 0..0, Destination::new(states, init))
     }
 
     /// The plan that finishes states of these `elements`.
@@ -53,22 +52,17 @@ impl States {
             return Err(Error::EmptyAxis { op, axis: self.axis });
         }
         let outputs = Destination::outputs(&self.results, InitFrom::Identity);
-        self.plan(hardware, elements, self.results.clone(), outputs)
+        self.plan(hardware, elements, outputs)
     }
 
-    fn plan(
-        &self,
-        hardware: &Hardware,
-        elements: Range<usize>,
-        outputs: SmallVec<[View; 2]>,
-        to: Destination,
-    ) -> Result<Plan> {
+    fn plan(&self, hardware: &Hardware, elements: Range<usize>, to: Destination) -> Result<Plan> {
+        let outputs = if to.sinks.are_states() { self.views() } else { self.results.clone() };
         let mut types = self.signature.slots.iter().chain(outputs.iter().map(|view| &view.dtype));
         if let Some(&dtype) = types.find(|&&dtype| !hardware.types.contains(dtype)) {
             return Err(Error::UnsupportedType { dtype });
         }
-        let mut builder =
-            PassBuilder::new(hardware, Plan::new(self.signature.clone(), self.index, outputs));
+        let plan = Plan::new(self.signature.clone(), self.index, outputs);
+        let mut builder = PassBuilder::new(hardware, plan);
         if self.cells() > 0 {
             let sources = FoldOperands::states(&self.signature, self.cells(), BufferId::Input);
             let mut context = PassContext::new(hardware, &self.signature, sources, elements);

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{AxisSplit, BufferId, FoldOperands, Geometry, Hardware, PassContext, PassOperand};
 use super::{Plan, Problem, Strategy, View, require, types};
 use crate::error::within;
-use crate::op::{Method, Selection, Signature, Wanted};
+use crate::op::{Method, Signature, Wanted};
 use crate::{Error, Result};
 
 pub(crate) struct Checked<'a> {
@@ -29,7 +29,25 @@ impl<'a> Checked<'a> {
         let mut shape = problem.shape()?;
         let (signature, method, index, dtypes) = types::resolve(problem, &shape, hardware)?;
         require(strategy.split != Some(0), "a cell has at least one part")?;
-        check_method(problem, method, signature.name, &mut shape)?;
+        let op = signature.name;
+        let refuse = |what| Err(Error::Unsupported { op, what });
+        match (method, problem.segments) {
+            (Method::Select(_), Some(_)) => refuse("run over segments")?,
+            (Method::Select(_), None) if problem.partial => refuse("stop at a fold's state")?,
+            (_, Some(_)) if problem.partial => refuse("give a partial result over segments")?,
+            (_, Some(_)) if problem.batch_invariant => refuse("be batch-invariant over segments")?,
+            (_, Some(_)) if problem.first_index > 0 => refuse("offset its indices over segments")?,
+            (Method::Select(selection), None) => {
+                shape.along_one_axis(op, selection.list_len())?;
+                selection_depth(selection.wanted, op, shape.count)?;
+            }
+            (_, Some(segmented)) => {
+                shape.along_one_axis(op, Some(segmented.count()?))?;
+                segmented.check_within(shape.count)?;
+            }
+            (Method::Fold(_), None) => {}
+        }
+
         let outputs = problem.outputs(&shape, &dtypes, hardware)?;
         let offsets = problem.segments.map(|segmented| &segmented.offsets);
         for view in problem.inputs.iter().chain(&outputs).chain(offsets) {
@@ -69,39 +87,9 @@ impl<'a> Checked<'a> {
     }
 }
 
-/// Checks that `method` can do what `problem` asks, and settles the length of its results.
-fn check_method(
-    problem: &Problem,
-    method: Method,
-    op: &'static str,
-    shape: &mut AxisSplit,
-) -> Result<()> {
-    let unsupported = |what| Err(Error::Unsupported { op, what });
-    match (method, problem.segments) {
-        (Method::Select(_), Some(_)) => unsupported("run over segments"),
-        (Method::Select(_), None) if problem.partial => unsupported("stop at a fold's state"),
-        (_, Some(_)) if problem.partial => unsupported("give a partial result over segments"),
-        (_, Some(_)) if problem.batch_invariant => unsupported("be batch-invariant over segments"),
-        (_, Some(_)) if problem.first_index > 0 => unsupported("offset its indices over segments"),
-        (Method::Select(selection), None) => {
-            shape.along_one_axis(op, selection.list_len())?;
-            selection_depth(&selection, op, shape.count).map(drop)
-        }
-        (_, Some(segmented)) => {
-            shape.along_one_axis(op, Some(segmented.count()?))?;
-            segmented.check_within(shape.count)
-        }
-        (Method::Fold(_), None) => Ok(()),
-    }
-}
-
-/// How far into the order `selection` reaches in a row of `len`.
-pub(crate) fn selection_depth(
-    selection: &Selection,
-    op: &'static str,
-    len: usize,
-) -> Result<usize> {
-    let (k, least) = match selection.wanted {
+/// How far into the order a selection reaches in a row of `len`.
+pub(crate) fn selection_depth(wanted: Wanted, op: &'static str, len: usize) -> Result<usize> {
+    let (k, least) = match wanted {
         Wanted::Sorted(k) | Wanted::Unsorted(k) => (k, 0),
         Wanted::Kth(k) => (k, 1),
         Wanted::Median => (len.div_ceil(2), 0),

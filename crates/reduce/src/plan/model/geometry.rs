@@ -64,31 +64,26 @@ impl Geometry {
     pub fn of(problem: &Problem, shape: &AxisSplit, outputs: &[View], positions: bool) -> Self {
         let position = if positions { problem.first_index } else { 0 };
         let mut origin = PerOperand { position, ..PerOperand::default() };
-        for (offset, view) in origin.outputs.iter_mut().zip(outputs) {
-            *offset = view.offset;
-        }
+        origin.inputs = each(problem.inputs, |view| view.offset);
+        origin.outputs = each(outputs, |view| view.offset);
         let (mut kept, mut reduced) = (Dims::new(), Dims::new());
         let mut dropped = PerOperand::default();
         let (mut position, mut output_axis) = (usize::from(positions), outputs[0].shape.len());
-        for (from_end, (&len, &is_reduced)) in
-            shape.lens.iter().zip(&shape.reduced).rev().enumerate()
-        {
+        let axes = shape.lens.iter().zip(&shape.reduced).rev();
+        for (from_end, (&len, &is_reduced)) in axes.enumerate() {
             output_axis -= usize::from(!(is_reduced && shape.drops));
             let mut strides = PerOperand::default();
             if !is_reduced || shape.results > 1 {
-                for (stride, view) in strides.outputs.iter_mut().zip(outputs) {
-                    *stride = view.strides[output_axis];
-                }
+                strides.outputs = each(outputs, |view| view.strides[output_axis]);
             }
             if len == 1 || is_reduced && shape.count == 0 {
                 dropped = if is_reduced { strides } else { dropped };
                 continue;
             }
-            for (stride, view) in strides.inputs.iter_mut().zip(problem.inputs) {
+            strides.inputs = each(problem.inputs, |view| {
                 let axis = view.shape.len().checked_sub(from_end + 1);
-                *stride =
-                    axis.filter(|&axis| view.shape[axis] > 1).map_or(0, |axis| view.strides[axis]);
-            }
+                axis.filter(|&axis| view.shape[axis] > 1).map_or(0, |axis| view.strides[axis])
+            });
             if is_reduced {
                 strides.position = position;
                 position *= len;
@@ -97,9 +92,7 @@ impl Geometry {
                 kept.push(Dim { len, strides });
             }
         }
-        for (offset, view) in origin.inputs.iter_mut().zip(problem.inputs) {
-            *offset = view.offset;
-        }
+
         // What an input reaches depends on the size of the batch, which invariance must not ask.
         let size = |at: usize| match problem.batch_invariant {
             true => {
@@ -204,6 +197,11 @@ impl Geometry {
     pub fn dims(&self) -> impl Iterator<Item = &Dim> {
         self.kept.iter().chain(&self.reduced)
     }
+}
+
+/// A number for each of `views`, and then zeros.
+fn each<const N: usize>(views: &[View], number: impl Fn(&View) -> usize) -> [usize; N] {
+    std::array::from_fn(|at| views.get(at).map_or(0, &number))
 }
 
 fn normalise(mut dims: Dims, lead: usize) -> Dims {

@@ -85,11 +85,8 @@ impl Hardware {
     /// Whether lengths and offsets up to `largest` need 64-bit addresses, if the device can take them.
     pub(crate) fn needs_wide_addresses(&self, largest: usize) -> Result<bool> {
         if !self.wide_addresses {
-            within(
-                "a length or an offset, with 32-bit addresses,",
-                largest as u128,
-                NARROW_LIMIT - 1,
-            )?;
+            let what = "a length or an offset, with 32-bit addresses,";
+            within(what, largest as u128, NARROW_LIMIT - 1)?;
         }
         Ok(largest >= NARROW_LIMIT)
     }

@@ -41,11 +41,8 @@ impl PassOperand {
 
     /// One for each of `views`, with its own strides.
     pub fn each(views: &[View], buffer: fn(usize) -> BufferId) -> Operands {
-        let one = |(at, view): (_, &View)| Self {
-            follows: at,
-            ..Self::new(Role::Positional, buffer(at), view.dtype)
-        };
-        views.iter().enumerate().map(one).collect()
+        let new = |at: usize| Self::new(Role::Positional, buffer(at), views[at].dtype);
+        (0..views.len()).map(|at| Self { follows: at, ..new(at) }).collect()
     }
 }
 

@@ -79,14 +79,8 @@ pub struct PassTensors {
 
 impl Plan {
     pub(crate) fn new(signature: Signature, index: ElemType, outputs: SmallVec<[View; 2]>) -> Self {
-        Self {
-            signature,
-            index,
-            outputs,
-            scratch: SmallVec::new(),
-            passes: Vec::new(),
-            states: None,
-        }
+        let (scratch, passes) = Default::default();
+        Self { signature, index, outputs, scratch, passes, states: None }
     }
 }
 
@@ -94,12 +88,8 @@ impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let slots: Vec<_> = self.signature.slots.iter().map(ToString::to_string).collect();
         let scratch: usize = self.scratch.iter().sum();
-        write!(
-            f,
-            "{}: state [{}], {scratch} bytes of scratch",
-            self.signature.full_name(),
-            slots.join(", ")
-        )?;
+        let name = self.signature.full_name();
+        write!(f, "{name}: state [{}], {scratch} bytes of scratch", slots.join(", "))?;
         for (number, pass) in (1..).zip(&self.passes) {
             write!(f, "\npass {number}: {pass}")?;
         }
@@ -109,7 +99,8 @@ impl Display for Plan {
 
 impl Display for Pass {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.routine.describe(&self.space, &self.tensors.sources, f)?;
+        let aligned = self.tensors.sources.iter().all(|source| source.vectors.is_some());
+        self.routine.describe(&self.space, aligned, f)?;
         let ([x, y], units) = (self.cubes, self.routine.layout().units);
         write!(f, "\n  launch {x} x {y} cubes of {units} units, {:?} addresses", self.address)
     }

@@ -27,9 +27,8 @@ impl Binder {
     pub fn add(&mut self, operands: &[PassOperand], first: usize, access: Access) {
         let atomic = access == Access::AtomicAdd;
         let written = atomic || access == Access::Write;
-        for (at, &PassOperand { role, buffer, dtype, follows, vectors }) in
-            operands.iter().enumerate()
-        {
+        for (at, operand) in operands.iter().enumerate() {
+            let PassOperand { role, buffer, dtype, follows, vectors } = *operand;
             let binding =
                 Binding { dtype: dtype::stored(dtype), width: 1, written, amended: false, atomic };
             let vectors = vectors.filter(|_| access != Access::ReadScalars);

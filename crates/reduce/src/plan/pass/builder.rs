@@ -45,15 +45,15 @@ pub(crate) fn padded_len(axes: usize) -> usize {
 }
 
 /// A plan that is being made.
-pub(crate) struct PassBuilder<'a> {
-    hardware: &'a Hardware,
+pub(crate) struct PassBuilder {
+    hardware: Hardware,
     pub policy: Policy,
     pub plan: Plan,
 }
 
-impl<'a> PassBuilder<'a> {
-    pub fn new(hardware: &'a Hardware, plan: Plan) -> Self {
-        Self { hardware, policy: Policy::of(hardware), plan }
+impl PassBuilder {
+    pub fn new(hardware: &Hardware, plan: Plan) -> Self {
+        Self { hardware: *hardware, policy: Policy::of(hardware), plan }
     }
 
     /// Adds scratch memory for `len` elements.
@@ -81,7 +81,7 @@ impl<'a> PassBuilder<'a> {
         spec: &PassSpec,
     ) -> Result<()> {
         let Binder { tensors, buffers } = self.bind(spec)?;
-        let mut space = space(context, geometry, spec);
+        let (routine, mut space) = (Arc::new(routine), space(context, geometry, spec));
         let cubes = self.schedule(&mut space, routine.layout())?;
 
         let largest =
@@ -92,8 +92,7 @@ impl<'a> PassBuilder<'a> {
         require(available || !forced, "this device has no 64-bit addresses")?;
         let address = if wide && available { AddressType::U64 } else { AddressType::U32 };
 
-        let (routine, signature, index) =
-            (Arc::new(routine), context.signature.clone(), self.plan.index);
+        let (signature, index) = (context.signature.clone(), self.plan.index);
         let pass = Pass { routine, space, signature, index, tensors, address, buffers, cubes };
         self.plan.passes.push(pass);
         Ok(())
@@ -148,7 +147,7 @@ impl<'a> PassBuilder<'a> {
         self.plan.scratch.extend(other.scratch);
     }
 
-    /// The plan, with a mark on each binding that writes only a part of what an output's buffer holds.
+    /// The plan, with a mark on each binding that writes only a part of an output's buffer.
     pub fn finish(mut self) -> Plan {
         let mut holds_more: SmallVec<[_; MAX_OUTPUTS]> =
             self.plan.outputs.iter().map(|view| !view.fills_buffer()).collect();

@@ -97,15 +97,13 @@ impl PassConfig<'_> {
 
     fn reads_aligned(&self, input: usize) -> bool {
         let (axis, width) = (self.lane_axis(), self.load.width);
+        let aligned = |start: &PerOperand| start.inputs[input].is_multiple_of(width);
         match self.load.regime {
             Regime::PeeledRows => true,
             Regime::Rows | Regime::ShortSegments(_) if self.context.level.is_some() => false,
-            Regime::PackedRows => {
-                self.batch_starts().all(|start| start.inputs[input].is_multiple_of(width))
-            }
-            _ => {
-                axis.strides.inputs[input] == 1 && self.geometry.starts_aligned(input, axis, width)
-            }
+            Regime::PackedRows => self.batch_starts().all(aligned),
+            _ if axis.strides.inputs[input] != 1 => false,
+            _ => self.geometry.starts_aligned(input, axis, width),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::memory::TensorRef;
 use crate::op;
 use crate::readers::{Boundaries, Columns, TensorLoader};
 use crate::readers::{fold_cell, fold_columns, fold_packed, fold_row_block};
-use crate::writers::{CellIndices, Results};
+use crate::writers::CellWriter;
 
 /// Carries out a pass from `sources` to `sinks`. The last source of a segmented pass is its offsets.
 #[cube]
@@ -32,10 +32,8 @@ pub(super) fn fold(
         inputs.push(sources.index(tensor).clone());
     }
     let loader = TensorLoader { tensors: inputs, lanes: across, ahead: space.ahead.clone() };
-    let boundaries = Boundaries {
-        tensor: sources.index(comptime!(count - 1)).clone(),
-        segment_pass: config.segment_pass,
-    };
+    let tensor = sources.index(comptime!(count - 1)).clone();
+    let boundaries = Boundaries { tensor, segment_pass: config.segment_pass };
     let unit = UNIT_POS as usize;
     for iteration in 0..space.split.tasks_per_team {
         let number = if comptime!(config.segment_pass.is_some()) {
@@ -47,18 +45,16 @@ pub(super) fn fold(
         let task = space.locate(number, member_of(unit, layout.team), load);
         if comptime!(parallel && config.outputs_per_task > 1) {
             let (merged, extents) = fold_row_block(&loader, &boundaries, space, &task, config);
-            let indices = CellIndices { extents, axis_len: space.count };
-            Results { sinks: sinks.clone(), indices, config }.commit(space, &task, &merged);
+            CellWriter::new(sinks, space, &task, extents, config).commit(&merged);
         } else {
             let (task, range) = boundaries.restrict(space, &task, 0usize);
             let extents = op::extents(range.start, range.len, comptime!(config.cells_per_commit()));
-            let indices = CellIndices { extents, axis_len: space.count };
-            let results = Results { sinks: sinks.clone(), indices, config };
+            let writer = CellWriter::new(sinks, space, &task, extents, config);
             if parallel {
                 let state = fold_cell::<TensorLoader>(&loader, space, &task, load);
-                results.commit(space, &task, &state.merge_lanes(load.table.combiner));
+                writer.commit(&state.merge_lanes(load.table.combiner));
             } else {
-                reduce_columns(&loader, &results, space, &task, config);
+                reduce_columns(&loader, &writer, space, &task, config);
             }
         }
     }
@@ -67,7 +63,7 @@ pub(super) fn fold(
 #[cube]
 fn reduce_columns(
     loader: &TensorLoader,
-    results: &Results,
+    writer: &CellWriter,
     space: &IterSpace,
     task: &Task,
     #[comptime] config: FoldConfig,
@@ -77,25 +73,22 @@ fn reduce_columns(
     if comptime!(config.load.regime == Regime::PackedRows && config.outputs_per_task > 1) {
         // A tile holds all of its cells' elements, so no state need wait in memory.
         for vector in 0..columns.vectors {
-            let seed = results.cells(space, task, vector).seed(width);
+            let seed = writer.view(vector).seed(width);
             let state = fold_packed(&seed, loader, task, &columns, vector, config);
-            results.cells(space, task, vector).commit(&state);
+            writer.view(vector).commit(&state);
         }
     } else {
         // A commit may be a collective, so an idle unit takes part too.
-        let vectors = if comptime!(config.outputs_per_task == 1) {
-            1usize.runtime()
-        } else {
-            columns.vectors
-        };
+        let one = comptime!(config.outputs_per_task == 1);
+        let vectors = if one { 1usize.runtime() } else { columns.vectors };
         let identity = State::identity(config.load.table.combiner, width);
         let mut totals = Bank::new(&identity, config.outputs_per_task, Space::Unit);
         for vector in 0..vectors {
-            totals.set(vector, &results.cells(space, task, vector).seed(width));
+            totals.set(vector, &writer.view(vector).seed(width));
         }
         fold_columns(&mut totals, loader, space, task, &columns, config);
         for vector in 0..vectors {
-            results.cells(space, task, vector).commit(&totals.get(vector));
+            writer.view(vector).commit(&totals.get(vector));
         }
     }
 }

@@ -9,7 +9,6 @@ use super::kernel::fold;
 use crate::config::{FoldConfig, Regime, SegmentPass};
 use crate::index::{Axis, Declarer, FIRST_INPUT, IterSpace, IterSpaceExpand, POSITION};
 use crate::index::{JoiningExpand, SegmentingExpand, TaskSplitExpand};
-use crate::memory::TensorSpec;
 use crate::routines::{Arguments, Routine, TensorRefs};
 
 impl Routine for FoldConfig {
@@ -99,12 +98,7 @@ impl Routine for FoldConfig {
         fold::expand(scope, sources, sinks, &args.space, *self)
     }
 
-    fn describe(
-        &self,
-        space: &IterSpace,
-        sources: &[TensorSpec],
-        f: &mut Formatter,
-    ) -> fmt::Result {
+    fn describe(&self, space: &IterSpace, aligned: bool, f: &mut Formatter) -> fmt::Result {
         if let Some(pass) = self.segment_pass {
             write!(f, "{pass:?} segments, in pieces of {}: ", 1u64 << space.segments.piece_bits)?;
         }
@@ -123,7 +117,6 @@ impl Routine for FoldConfig {
         if load.regime.streams() {
             write!(f, " in streams")?;
         }
-        let aligned = sources.iter().all(|source| source.vectors.is_some());
         writeln!(f, "{}, {:?} at edges", if aligned { ", aligned" } else { "" }, load.bounds)?;
 
         write!(f, "  share  {} per cell, {:?}", layout.team.size, layout.plane_drain())?;

@@ -9,7 +9,7 @@ use super::config::{Scalars, ScalarsExpand, SelectConfig, Step};
 use super::rows::Rows;
 use super::{bisect, insert, radix, sort};
 use crate::index::{Declarer, FIRST_INPUT, IterSpace, POSITION, team_number};
-use crate::memory::{TensorRef, TensorSpec};
+use crate::memory::TensorRef;
 use crate::routines::{Arguments, Routine, TensorRefs};
 
 /// A step of a selection. Its span is the entries of a row: the elements, or those of the chosen
@@ -60,7 +60,7 @@ impl Routine for Select {
         run_step::expand(scope, sources, sinks, &args.space, scalars, self.config)
     }
 
-    fn describe(&self, space: &IterSpace, _: &[TensorSpec], f: &mut Formatter) -> fmt::Result {
+    fn describe(&self, space: &IterSpace, _: bool, f: &mut Formatter) -> fmt::Result {
         let SelectConfig { step, width, layout, .. } = self.config;
         let Scalars { rows, k, .. } = self.scalars;
         writeln!(f, "{step:?} for {k} of {} in {rows} rows", space.span.len)?;

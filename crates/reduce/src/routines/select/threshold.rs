@@ -1,9 +1,8 @@
 //! Counting the keys of a tile against a threshold, and collecting the entries that it admits.
 
 use cubecl::prelude::*;
-use cubefold_tile::{
-    Combiner, CubeLayout, Monoid, State, Width, lanes, merge_team, monoid, scan_team, set_width,
-};
+use cubefold_tile::{Combiner, CubeLayout, Monoid, State, Width};
+use cubefold_tile::{lanes, merge_team, monoid, scan_team, set_width};
 
 use super::rows::{Line, Rows};
 use crate::op::Key;

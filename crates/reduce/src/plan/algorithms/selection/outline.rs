@@ -9,45 +9,34 @@ use crate::memory::Role;
 use crate::op::{Selection, Wanted};
 use crate::plan::model::{BufferId, Checked, PassContext, PassOperand, selection_depth};
 use crate::plan::pass::PassBuilder;
-use crate::routines::select::Order;
+use crate::routines::select::{Order, Scalars};
 
-pub(crate) fn plan<'a>(
-    call: &'a Checked,
-    selection: &Selection,
-    builder: &mut PassBuilder<'a>,
-) -> Result<()> {
-    let (inputs, len) = (call.problem.inputs, call.shape.count);
-    let dtype = inputs[0].dtype;
-    let nan_wins = selection.wanted == Wanted::Median && dtype.is_float();
-    let mut steps = Steps {
-        context: PassContext { first_index: call.problem.first_index, ..call.context() },
-        policy: builder.policy.select,
-        builder,
-        order: Order { dtype, end: selection.end, nan_wins },
-        k: selection_depth(selection, call.signature.name, len)?,
-        rows: call.shape.cells,
-    };
+pub(crate) fn plan(call: &Checked, selection: &Selection, builder: &mut PassBuilder) -> Result<()> {
+    let context = PassContext { first_index: call.problem.first_index, ..call.context() };
+    let inputs = context.sources.list();
+    let (elements, dtype) = (inputs[0].buffer, inputs[0].dtype);
+    let payload = inputs.get(1).map(|&input| PassOperand { role: Role::Payload, ..input });
     let mut outputs = PassOperand::each(&call.outputs, BufferId::Output);
-    let roles =
-        [selection.values.then_some(Role::Values), selection.indices.then_some(Role::Indices)];
-    for (output, role) in outputs.iter_mut().zip(roles.into_iter().flatten()) {
-        output.role = role;
+    for output in &mut outputs {
+        let is_values = selection.values && output.follows == 0;
+        output.role = if is_values { Role::Values } else { Role::Indices };
     }
-    let payload = PassOperand::each(inputs, BufferId::Input)
-        .get(1)
-        .map(|&input| PassOperand { role: Role::Payload, ..input });
-    let geometry = call.geometry(false);
-    let mut list = List { elements: BufferId::Input(0), payload, geometry, chunks: None };
+    let k = selection_depth(selection.wanted, call.signature.name, call.shape.count)?;
+    let scalars = Scalars { rows: call.shape.cells, k, ..Scalars::default() };
+    let list = List { elements, payload, geometry: call.geometry(false), chunks: None, scalars };
+    let nan_wins = selection.wanted == Wanted::Median && dtype.is_float();
+    let order = Order { dtype, end: selection.end, nan_wins };
+    let mut steps = Steps { policy: builder.policy.select, builder, context, order, list };
 
-    if !nan_wins && let Some(chunk_len) = prefilter::chunk_len(&steps, len)? {
-        list = prefilter::apply(&mut steps, list, chunk_len)?;
+    if !nan_wins && let Some(chunk_len) = prefilter::chunk_len(&steps)? {
+        prefilter::apply(&mut steps, chunk_len)?;
     }
-    let family = family::choose(&steps, list.len())?;
+    let family = family::choose(&steps)?;
     if matches!(selection.wanted, Wanted::Sorted(2..)) && !family.sorts() {
         let picked = steps.new_list(order::key_type(call.signature.accumulator))?;
-        steps.pick(family, &list, &picked, false)?;
-        steps.sort(&list, picked, &outputs)
+        steps.pick(family, &picked, false)?;
+        steps.sort(picked, &outputs)
     } else {
-        steps.pick(family, &list, &outputs, selection.list_len().is_none())
+        steps.pick(family, &outputs, selection.list_len().is_none())
     }
 }

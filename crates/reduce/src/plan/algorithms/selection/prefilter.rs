@@ -6,7 +6,7 @@
 use cubefold_tile::monoid;
 
 use super::family;
-use super::steps::{Chunks, List, Steps};
+use super::steps::{List, Steps};
 use crate::memory::Role;
 use crate::op::AnyOp;
 use crate::op::prelude::*;
@@ -14,7 +14,7 @@ use crate::ops::{Extremum, Max};
 use crate::plan::algorithms::fold;
 use crate::plan::model::{Checked, Family, PerOperand, Problem, Strategy, View, require};
 use crate::plan::pass::PassBuilder;
-use crate::routines::select::SORTED_RUN_LEN;
+use crate::routines::select::{SORTED_RUN_LEN, Scalars};
 
 /// A chunk is a whole number of loads.
 const LEAST_CHUNK: usize = 16;
@@ -60,9 +60,9 @@ impl Fold for Least {
     }
 }
 
-/// The elements in a chunk, if a prefilter pays on a row of `len`.
-pub(super) fn chunk_len(steps: &Steps, len: usize) -> Result<Option<usize>> {
-    let k = steps.k;
+/// The elements in a chunk, if a prefilter pays on these rows.
+pub(super) fn chunk_len(steps: &Steps) -> Result<Option<usize>> {
+    let (Scalars { rows, k, .. }, len) = (steps.list.scalars, steps.len());
     match steps.context.strategy.chunk {
         Some(1) => return Ok(None),
         Some(chunk) => {
@@ -77,19 +77,18 @@ pub(super) fn chunk_len(steps: &Steps, len: usize) -> Result<Option<usize>> {
     let shortest = if k > SORTED_RUN_LEN { 2 * LEAST_CHUNK } else { LEAST_CHUNK };
     let fast = shortest.max(CHUNK_BYTES / steps.order.dtype.size());
     let chunk = balanced.max(fast.min(1 << (len / (2 * k)).max(1).ilog2()));
-    let one_launch = len <= steps.held_keys() && steps.rows * len <= FEW_ELEMENTS;
+    let one_launch = len <= steps.held_keys() && rows * len <= FEW_ELEMENTS;
     let inserts =
-        !steps.policy.prefilters_insertion && family::choose(steps, len) == Ok(Family::Insertion);
+        !steps.policy.prefilters_insertion && family::choose(steps) == Ok(Family::Insertion);
     Ok((chunk >= shortest && len >= LEAST_LEN && !one_launch && !inserts).then_some(chunk))
 }
 
-/// Plans the extrema of the chunks of `list` and the choice among them, and gives what is left.
-pub(super) fn apply(steps: &mut Steps, mut list: List, chunk_len: usize) -> Result<List> {
-    let (dtype, count) = (steps.order.dtype, list.len() / chunk_len);
-    let along = list.geometry.span().strides.inputs[0];
-
+/// Plans the extrema of the chunks and the choice among them, and leaves the chosen as the list.
+pub(super) fn apply(steps: &mut Steps, chunk_len: usize) -> Result<()> {
+    let (dtype, count, scalars) = (steps.order.dtype, steps.len() / chunk_len, steps.list.scalars);
     // The extrema lie in the order that the elements do.
-    let mut geometry = list.geometry.clone();
+    let mut geometry = steps.list.geometry.clone();
+    let along = geometry.span().strides.inputs[0];
     (geometry.origin, geometry.reduced[0].len) = (PerOperand::default(), count);
     let is_inner = |at: &usize| (1..along).contains(&geometry.kept[*at].strides.inputs[0]);
     let inner = (0..geometry.kept.len()).take_while(is_inner).count();
@@ -100,7 +99,8 @@ pub(super) fn apply(steps: &mut Steps, mut list: List, chunk_len: usize) -> Resu
         len *= dim.len;
     }
     let elements = steps.scratch(Role::Elements, len, dtype)?.buffer;
-    let extrema = List { elements, payload: None, geometry, chunks: None };
+    let extrema = List { elements, payload: None, geometry, chunks: None, scalars };
+    let list = std::mem::replace(&mut steps.list, extrema);
 
     let view = |List { geometry, .. }: &List, chunk_len: usize| {
         let along = geometry.span().strides.inputs[0];
@@ -112,7 +112,7 @@ pub(super) fn apply(steps: &mut Steps, mut list: List, chunk_len: usize) -> Resu
             View { dtype, shape: shape.into(), strides: strides.into(), offset, buffer_len: 0 };
         [View { buffer_len: view.end() as usize, ..view }]
     };
-    let (inputs, outputs) = (view(&list, chunk_len), view(&extrema, 1));
+    let (inputs, outputs) = (view(&list, chunk_len), view(&steps.list, 1));
     let op: &dyn AnyOp = if steps.order.end == End::Largest { &Max } else { &Least };
     let problem =
         Problem { axes: Some(&[-1]), outputs: Some(&outputs), ..Problem::new(op, &inputs) };
@@ -122,9 +122,11 @@ pub(super) fn apply(steps: &mut Steps, mut list: List, chunk_len: usize) -> Resu
     fold::plan(&call, &mut folds)?;
     steps.builder.adopt(folds.finish(), elements);
 
-    let chosen = steps.scratch(Role::Positions, steps.rows * steps.k, steps.builder.plan.index)?;
-    steps.pick(family::choose(steps, count)?, &extrema, &[chosen], false)?;
-    list.chunks = Some(Chunks { chosen, bits: chunk_len.ilog2() as usize, tail: count });
-    list.geometry.reduced[0].len = steps.k * chunk_len + list.len() % chunk_len;
-    Ok(list)
+    let chosen =
+        steps.scratch(Role::Positions, scalars.rows * scalars.k, steps.builder.plan.index)?;
+    steps.pick(family::choose(steps)?, &[chosen], false)?;
+    let scalars = Scalars { chunk_bits: chunk_len.ilog2() as usize, tail: count, ..scalars };
+    steps.list = List { chunks: Some(chosen), scalars, ..list };
+    steps.list.geometry.reduced[0].len = scalars.k * chunk_len + steps.len() % chunk_len;
+    Ok(())
 }

@@ -29,21 +29,9 @@ pub(super) struct List {
     pub elements: BufferId,
     pub payload: Option<PassOperand>,
     pub geometry: Geometry,
-    pub chunks: Option<Chunks>,
-}
-
-/// What a prefilter left of each row.
-#[derive(Clone, Copy)]
-pub(super) struct Chunks {
-    pub chosen: PassOperand,
-    pub bits: usize,
-    pub tail: usize,
-}
-
-impl List {
-    pub fn len(&self) -> usize {
-        self.geometry.span().len
-    }
+    /// The chunks that a prefilter chose in each row.
+    pub chunks: Option<PassOperand>,
+    pub scalars: Scalars,
 }
 
 /// How one launch differs from the others.
@@ -60,19 +48,23 @@ struct Launch {
     effort: usize,
 }
 
-pub(super) struct Steps<'a, 'b> {
-    pub builder: &'b mut PassBuilder<'a>,
+pub(super) struct Steps<'a> {
+    pub builder: &'a mut PassBuilder,
     pub context: PassContext<'a>,
     pub policy: SelectPolicy,
     pub order: Order,
-    pub k: usize,
-    pub rows: usize,
+    pub list: List,
 }
 
-impl Steps<'_, '_> {
+impl Steps<'_> {
+    /// The entries in a row.
+    pub fn len(&self) -> usize {
+        self.list.geometry.span().len
+    }
+
     /// The slots of an insertion. Few sizes keep the kernels few.
     pub fn slots(&self) -> usize {
-        self.k.next_power_of_two().max(if self.order.nan_wins { 4 } else { 2 })
+        self.list.scalars.k.next_power_of_two().max(if self.order.nan_wins { 4 } else { 2 })
     }
 
     fn largest_team(&self) -> usize {
@@ -91,55 +83,39 @@ impl Steps<'_, '_> {
 
     /// Room for `k` keys and positions in each row.
     pub fn new_list(&mut self, key: ElemType) -> Result<[PassOperand; 2]> {
-        let (len, index) = (self.rows * self.k, self.builder.plan.index);
+        let (len, index) = (self.list.scalars.rows * self.list.scalars.k, self.builder.plan.index);
         Ok([self.scratch(Role::Keys, len, key)?, self.scratch(Role::Positions, len, index)?])
     }
 
     fn launch(&self, step: Step, effort: usize) -> Launch {
-        let (lanes, scalars) =
-            (self.policy.lanes, Scalars { rows: self.rows, k: self.k, ..Scalars::default() });
-        Launch {
-            step,
-            only_last: false,
-            team: 1,
-            lanes,
-            tasks_per_row: 1,
-            task_len: 0,
-            scalars,
-            effort,
-        }
+        let (lanes, scalars, only_last) = (self.policy.lanes, self.list.scalars, false);
+        Launch { step, only_last, team: 1, lanes, tasks_per_row: 1, task_len: 0, scalars, effort }
     }
 
-    /// Picks `k` entries of each row of `list` into `sinks`.
-    pub fn pick(
-        &mut self,
-        family: Family,
-        list: &List,
-        sinks: &[PassOperand],
-        only_last: bool,
-    ) -> Result<()> {
-        let launch = |step| Launch { only_last, ..self.launch(step, list.len() * PICK_EFFORT) };
+    /// Picks `k` entries of each row  into `sinks`.
+    pub fn pick(&mut self, family: Family, sinks: &[PassOperand], only_last: bool) -> Result<()> {
+        let launch = |step| Launch { only_last, ..self.launch(step, self.len() * PICK_EFFORT) };
         let launch = match family {
             Family::Insertion => launch(Step::Insert(self.slots())),
             Family::Bisection => {
                 let tiles = self.policy.held_tiles;
-                let team = list.len().div_ceil(tiles * TILE_KEYS).next_power_of_two();
+                let team = self.len().div_ceil(tiles * TILE_KEYS).next_power_of_two();
                 Launch { team, ..launch(Step::Bisect(tiles)) }
             }
-            Family::Radix => return self.radix(launch(Step::Gather), list, sinks),
+            Family::Radix => return self.radix(launch(Step::Gather), sinks),
         };
-        self.push(launch, list, &[], sinks)
+        self.push(launch, &[], sinks)
     }
 
-    fn radix(&mut self, gather: Launch, list: &List, sinks: &[PassOperand]) -> Result<()> {
-        let Self { rows, order, policy, .. } = *self;
-        let tiles = list.len().div_ceil(TILE_KEYS);
+    fn radix(&mut self, gather: Launch, sinks: &[PassOperand]) -> Result<()> {
+        let (rows, order, policy) = (self.list.scalars.rows, self.order, self.policy);
+        let tiles = self.len().div_ceil(TILE_KEYS);
         let team = self.largest_team().min(RADIX_TEAM).min(tiles.next_power_of_two());
         let filling = (policy.radix_units / team).div_ceil(rows).min(tiles / LEAST_PART_TILES);
         let wanted = self.context.strategy.split.unwrap_or(filling).clamp(1, RADIX_PARTS);
         let most_tiles = policy.radix_tiles / team.min(8);
         let task_len = tiles.div_ceil(wanted * team).min(most_tiles) * team * TILE_KEYS;
-        let parts = list.len().div_ceil(task_len);
+        let parts = self.len().div_ceil(task_len);
         let mut gather = Launch { team, tasks_per_row: parts, task_len, ..gather };
         gather.scalars.parts = parts;
 
@@ -150,24 +126,19 @@ impl Steps<'_, '_> {
         for top in (1..=order.bits()).rev().step_by(DIGIT_BITS) {
             let mut count = Launch { step: Step::Count, only_last: false, ..gather };
             count.scalars.shift = top.saturating_sub(DIGIT_BITS);
-            self.push(count, list, &[prefix], &[histogram])?;
+            self.push(count, &[prefix], &[histogram])?;
             let team = team.min(parts.next_power_of_two());
             let refine =
                 Launch { step: Step::Refine, team, tasks_per_row: 1, effort: bins, ..count };
-            self.push(refine, list, &[], &[prefix, histogram])?;
+            self.push(refine, &[], &[prefix, histogram])?;
         }
-        self.push(gather, list, &[prefix, histogram], sinks)
+        self.push(gather, &[prefix, histogram], sinks)
     }
 
-    /// Sorts the entries in `picked`, which came from `list`, into `outputs`.
-    pub fn sort(
-        &mut self,
-        list: &List,
-        mut picked: [PassOperand; 2],
-        outputs: &[PassOperand],
-    ) -> Result<()> {
-        let (k, SelectPolicy { sort_lanes: lanes, merge_len: task_len, .. }) =
-            (self.k, self.policy);
+    /// Sorts the entries in `picked` into `outputs`.
+    pub fn sort(&mut self, mut picked: [PassOperand; 2], outputs: &[PassOperand]) -> Result<()> {
+        let (k, lanes, task_len) =
+            (self.list.scalars.k, self.policy.sort_lanes, self.policy.merge_len);
         let launch = self.launch(Step::Merge, k * SORT_EFFORT);
         let merge = Launch { tasks_per_row: k.div_ceil(task_len), task_len, ..launch };
         let mut launch =
@@ -176,17 +147,17 @@ impl Steps<'_, '_> {
         launch.scalars.run = run;
         let mut spare = if k > run { self.new_list(picked[0].dtype)? } else { picked };
         while run < k {
-            self.push(launch, list, &picked, &spare)?;
+            self.push(launch, &picked, &spare)?;
             std::mem::swap(&mut picked, &mut spare);
             launch = Launch { scalars: Scalars { run, ..merge.scalars }, ..merge };
             run *= 2;
         }
-        self.push(launch, list, &picked, outputs)
+        self.push(launch, &picked, outputs)
     }
 
     fn layout(&self, launch: &Launch, tasks: usize) -> Result<CubeLayout> {
         let (team, planes) = (Team { size: launch.team, stride: 1 }, self.context.hardware.planes);
-        let bytes = self.rows.saturating_mul(launch.effort);
+        let bytes = launch.scalars.rows.saturating_mul(launch.effort);
         let units =
             self.builder.policy.rules.step_units(&self.context, bytes, tasks)?.max(team.size);
         let plan =
@@ -194,24 +165,18 @@ impl Steps<'_, '_> {
         Ok(CubeLayout { units, team, planes, plan })
     }
 
-    /// The width of the loads of a contiguous `list`, where they must be aligned and are.
-    fn aligned_width(&self, list: &List) -> Option<usize> {
+    /// The width of the loads of a contiguous list, where they must be aligned and are.
+    fn aligned_width(&self) -> Option<usize> {
         let VectorAccess::Aligned { bytes } = self.builder.policy.vectors else { return None };
         let width =
             (bytes / self.order.dtype.size()).min(self.context.hardware.max_width).min(MOST_WIDTH);
-        let aligned = list.geometry.starts_aligned(0, list.geometry.span(), width);
-        (aligned && list.len().is_multiple_of(width)).then_some(width)
+        let aligned = self.list.geometry.starts_aligned(0, self.list.geometry.span(), width);
+        (aligned && self.len().is_multiple_of(width)).then_some(width)
     }
 
-    fn push(
-        &mut self,
-        launch: Launch,
-        list: &List,
-        sources: &[PassOperand],
-        sinks: &[PassOperand],
-    ) -> Result<()> {
-        let Self { order, rows, .. } = *self;
-        let Launch { step, only_last, lanes, tasks_per_row, task_len, mut scalars, .. } = launch;
+    fn push(&mut self, launch: Launch, reads: &[PassOperand], sinks: &[PassOperand]) -> Result<()> {
+        let (order, list, rows) = (self.order, &self.list, launch.scalars.rows);
+        let Launch { step, only_last, lanes, tasks_per_row: parts, task_len, scalars, .. } = launch;
         let (geometry, cells) = (&list.geometry, list.geometry.cell_axis());
         let scans = !matches!(step, Step::Refine | Step::SortRuns | Step::Merge);
         let contiguous = scans && geometry.span().strides.inputs[0] == 1;
@@ -221,38 +186,30 @@ impl Steps<'_, '_> {
             && list.chunks.is_none()
             && cells.strides.inputs[0] == 1
             && cells.len >= lanes / 2;
-        let vectors = self.aligned_width(list).filter(|_| contiguous);
+        let vectors = self.aligned_width().filter(|_| contiguous);
         let tasks = match step {
             Step::Insert(_) if across => geometry.batches() * cells.len.div_ceil(lanes),
             Step::Insert(_) => rows.div_ceil(lanes),
-            _ => rows * tasks_per_row,
+            _ => rows * parts,
         };
         let (width, layout) = (vectors.unwrap_or(lanes), self.layout(&launch, tasks)?);
         let config =
             SelectConfig { step, order, only_last, contiguous, across, width, lanes, layout };
-        if let Some(chunks) = list.chunks {
-            (scalars.chunk_bits, scalars.tail) = (chunks.bits, chunks.tail);
-        }
 
         let writes = |role| sinks.iter().any(|sink| sink.role == role);
         let elements = PassOperand::new(Role::Elements, list.elements, order.dtype);
         let implied = [
             (scans || writes(Role::Values)).then_some(PassOperand { vectors, ..elements }),
-            list.chunks.filter(|_| scans).map(|it| PassOperand { role: Role::Chunks, ..it.chosen }),
+            list.chunks.filter(|_| scans).map(|it| PassOperand { role: Role::Chunks, ..it }),
             list.payload.filter(|_| writes(Role::Indices)),
         ];
         let spec = PassSpec {
-            sources: implied.iter().flatten().chain(sources).copied().collect(),
+            sources: implied.iter().flatten().chain(reads).copied().collect(),
             sinks: sinks.into(),
             // Always the most, so that the steps that use fewer serve every selection.
             strided: [2, 2],
             batch_axes: padded_len(geometry.kept.len()) - 1,
-            split: TaskSplit {
-                parts: tasks_per_row,
-                span_part_len: task_len,
-                tasks,
-                ..TaskSplit::default()
-            },
+            split: TaskSplit { parts, span_part_len: task_len, tasks, ..TaskSplit::default() },
             ..PassSpec::default()
         };
         self.builder.push(&self.context, Select { config, scalars }, geometry, &spec)
