@@ -1,10 +1,12 @@
 //! Means of floats, and of squared errors.
 
-use cubefold_tile::monoid;
+use cubefold_tile::{Target, current_target, monoid};
 
 use crate::contract::prelude::*;
 use crate::contract::{Mask, filled};
-use crate::math::bits::{format, magnitude, misses_any, power, power_bits, saturated};
+use crate::math::bits::{
+    always_rescues, format, magnitude, misses_any, power, power_bits, saturated,
+};
 
 /// `total / count`, and NaN for no elements, which a shader compiler need not make of 0 / 0.
 #[cube]
@@ -59,10 +61,33 @@ impl<const ERRORS: bool> Op for FloatMean<ERRORS> {
     }
 }
 
-/// `x / 2^bits`. The choice stops a shader compiler from taking the factor out of a sum again.
+/// `x / 2^bits`.
 #[cube]
 fn shrink(x: Lanes, #[comptime] bits: i64) -> Lanes {
-    select_many(order::is_finite::<Acc, Width>(x), x * power(comptime!(-bits)), x)
+    let (shrunk, target) = (x * power(comptime!(-bits)), current_target().comptime());
+    if comptime!(matches!(target, Target::NativeShader | Target::Portable)) {
+        // The choice stops a shader compiler from taking the factor out of a sum again.
+        select_many(order::is_finite::<Acc, Width>(x), shrunk, x)
+    } else {
+        shrunk
+    }
+}
+
+/// `state` with `tile`, and with everything in its second sum.
+#[cube]
+fn all_shrunk(state: &State, tile: &Sequence<Item>, #[comptime] errors: bool) -> State {
+    let mut shrunk = shrink(state.value(0usize), SHRINK) + state.value(1usize);
+    #[unroll]
+    for at in 0..tile.len() {
+        let base = base_of(tile.index(at), errors);
+        shrunk += if errors {
+            let root = shrink(base, comptime!(SHRINK / 2));
+            root * root
+        } else {
+            shrink(base, SHRINK)
+        };
+    }
+    State::of(number(0.0)).and(shrunk)
 }
 
 /// The term of `item`, or with `errors` its root.
@@ -96,22 +121,15 @@ impl<const ERRORS: bool> Fold for FloatMean<ERRORS> {
         let total = monoid::fold::<Acc, Width>(Monoid::Sum, state.value(0usize), &terms);
         let small = magnitude(total).less_than(&power_bits(comptime!(format.bias - SHRINK)));
         let mut next = State::of(total).and(state.value(1usize));
-        if misses_any(small) {
-            let mut shrunk = shrink(state.value(0usize), SHRINK) + state.value(1usize);
-            #[unroll]
-            for at in 0..tile.len() {
-                let base = base_of(tile.index(at), ERRORS);
-                shrunk += if ERRORS {
-                    let root = shrink(base, comptime!(SHRINK / 2));
-                    root * root
-                } else {
-                    shrink(base, SHRINK)
-                };
+        if always_rescues().comptime() {
+            next.or_else(small, &all_shrunk(state, tile, ERRORS))
+        } else {
+            if misses_any(small) {
+                let chosen = next.or_else(small, &all_shrunk(state, tile, ERRORS));
+                next.assign(&chosen);
             }
-            let chosen = next.or_else(small, &State::of(number(0.0)).and(shrunk));
-            next.assign(&chosen);
+            next
         }
-        next
     }
 
     fn absorb_masked(state: &State, tile: &Sequence<Item>, masks: &Sequence<Mask>) -> State {

@@ -2,7 +2,9 @@ use cubefold_tile::monoid;
 
 use crate::contract::prelude::*;
 use crate::contract::{Mask, Words, pack, unpack, values_of};
-use crate::math::bits::{format, gain_for, inverse_power, largest_magnitude, lesser_power};
+use crate::math::bits::{
+    always_rescues, format, gain_for, inverse_power, largest_magnitude, lesser_power,
+};
 use crate::math::bits::{misses_any, power, power_bits, ratio_of_powers, saturated, within};
 use crate::math::elementary::rough_inverse;
 
@@ -65,9 +67,9 @@ impl Op for VarMean {
 /// Absorbing keeps the pivot, so it needs no division; combining moves it to the mean. The engine
 /// combines after every short run, so the pivot never lies far off.
 ///
-/// The gain is 1 until a tile's squares leave a safe range, and then brings its largest element
-/// near 1. Only a root needs tiny squares, so only there may the gain pass 1. A state of nothing
-/// but zeros then has the [`free_gain`], which gives way to any other.
+/// On a CPU the gain is 1 until a tile's squares leave a safe range. Then, and on a GPU always, it
+/// brings the largest element near 1. Only a root needs tiny squares, so only there may the gain
+/// pass 1. A state of nothing but zeros then has the [`free_gain`], which gives way to any other.
 #[state]
 struct Moments {
     count: Lanes,
@@ -163,6 +165,39 @@ impl Moments {
         #[comptime] leading: usize,
         #[comptime] root: bool,
     ) -> State {
+        if always_rescues().comptime() {
+            self.scaled_with(values, added, leading)
+        } else {
+            self.checked_with(values, added, leading, root)
+        }
+    }
+
+    /// [`Self::with`], under a gain that brings the largest of `values` no higher than 2.
+    fn scaled_with(
+        &self,
+        values: &Sequence<Lanes>,
+        added: Lanes,
+        #[comptime] leading: usize,
+    ) -> State {
+        let gain = lesser_power(self.gain, gain_for(largest_magnitude(values)));
+        let mut scaled = Sequence::new();
+        #[unroll]
+        for at in 0..leading {
+            scaled.push(values[at] * gain);
+        }
+        let old = self.under(gain);
+        let pivot = old.pivot_or(finite_or(leading_mean(&scaled, leading), 0.0));
+        pack::<Moments>(&old.adding(values, self.count + added, gain, pivot))
+    }
+
+    /// [`Self::with`], which changes the gain only where the squares leave a safe range.
+    fn checked_with(
+        &self,
+        values: &Sequence<Lanes>,
+        added: Lanes,
+        #[comptime] leading: usize,
+        #[comptime] root: bool,
+    ) -> State {
         let format = format().comptime();
         let count = self.count + added;
         let mut gain = self.gain;
@@ -190,16 +225,7 @@ impl Moments {
         };
         let mut next = pack::<Moments>(&plain);
         if misses_any(safe) {
-            let gain = lesser_power(self.gain, gain_for(largest_magnitude(values)));
-            let mut scaled = Sequence::new();
-            #[unroll]
-            for at in 0..leading {
-                scaled.push(values[at] * gain);
-            }
-            let old = self.under(gain);
-            let pivot = old.pivot_or(finite_or(leading_mean(&scaled, leading), 0.0));
-            let chosen =
-                next.or_else(safe, &pack::<Moments>(&old.adding(values, count, gain, pivot)));
+            let chosen = next.or_else(safe, &self.scaled_with(values, added, leading));
             next.assign(&chosen);
         }
         next

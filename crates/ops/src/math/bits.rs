@@ -2,7 +2,7 @@
 //!
 //! Tests on bits mean the same under every shader compiler, which float comparisons do not.
 
-use cubefold_tile::monoid;
+use cubefold_tile::{Target, current_target, monoid};
 
 use crate::contract::prelude::*;
 use crate::contract::{Bits, Mask, Words};
@@ -102,6 +102,15 @@ pub(crate) fn saturated(x: Lanes, fits: Mask) -> Lanes {
     let format = format().comptime();
     let overflowed = magnitude(x).equal(&power_bits(comptime!(format.bias + 1))).vec_and(fits);
     select_many(overflowed, Lanes::reinterpret(Words::reinterpret(x) - word(1i64)), x)
+}
+
+/// Whether a cheap rescue from overflow is better made for every tile than behind a branch.
+///
+/// A GPU has arithmetic to spare, and would hold each tile in registers until the branch.
+#[cube]
+pub(crate) fn always_rescues() -> comptime_type!(bool) {
+    let target = current_target().comptime();
+    comptime!(target != Target::Cpu)
 }
 
 /// Whether some lane is outside `mask`.
