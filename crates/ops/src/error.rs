@@ -3,7 +3,7 @@
 use std::fmt;
 
 use cubecl::ir::ElemType;
-use cubefold_tile::Refusal;
+use cubefold_tile::WriteModeError;
 
 /// The result of planning or running a reduction.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -140,7 +140,7 @@ pub enum Error {
     Strategy { reason: &'static str },
     /// A forced merge does not suit the op.
     #[error("the forced strategy cannot run: {0}")]
-    WriteMode(#[from] Refusal),
+    WriteMode(#[from] WriteModeError),
     /// A user's op failed the check of `law`.
     #[error("`{op}` breaks the law of {law:?} on these samples")]
     BrokenLaw { op: &'static str, law: crate::law::Law },

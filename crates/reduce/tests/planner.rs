@@ -8,7 +8,7 @@ use cubefold_reduce::plan::{
     Hardware, Merge, Plan, Problem, Processor, Strategy, TypeChoice, View, plan,
 };
 use cubefold_reduce::{Error, Result};
-use cubefold_tile::{InitFrom, Planes, Refusal};
+use cubefold_tile::{InitFrom, Planes, WriteModeError};
 
 fn gpu(types: &[ElemType]) -> Hardware {
     Hardware {
@@ -135,7 +135,7 @@ fn parts_meet_in_the_output_only_where_that_is_sound() {
         plan(&Problem::new(op, &[View::dense(dtype, &[4096])]), &gpu(&ALL), &strategy)
     };
     assert_eq!(merged(&Max, F32, Merge::Ordered).unwrap().passes.len(), 4);
-    refused!(merged(&Max, I32, Merge::Atomic), Error::WriteMode(Refusal::NotASum));
+    refused!(merged(&Max, I32, Merge::Atomic), Error::WriteMode(WriteModeError::NotASum));
     refused!(merged(&Sum, F32, Merge::Atomic), Error::Strategy { .. });
     refused!(merged(&Sum, F16, Merge::Ordered), Error::Strategy { .. });
     refused!(merged(&Mean, F32, Merge::Ordered), Error::Strategy { .. });

@@ -34,8 +34,21 @@ fn a_sum_shared_by_two_planes() {
         let code = generate(&plan.passes[0], device).unwrap();
         // The name ends in a hash, which may differ between compilers.
         let hash = code.split("cubefold_sum_").nth(1).map(|rest| &rest[..8]).unwrap();
-        insta::assert_snapshot!(name, code.replace(hash, "HASH"));
+        insta::assert_snapshot!(name, without_built_ins(&code.replace(hash, "HASH")));
     }
+}
+
+/// CubeCL lists and numbers the built-in parameters of an MSL kernel in no fixed order.
+fn without_built_ins(code: &str) -> String {
+    let mut steady = code.to_string();
+    let entry = code.lines().find(|line| line.contains("[[kernel]]")).unwrap_or_default();
+    for parameter in entry.trim_end_matches(") {").split(", ").filter(|it| it.contains("[[thread"))
+    {
+        let name = parameter.split(' ').nth(2).unwrap();
+        let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
+        steady = steady.replace(&format!(", {parameter}"), "").replace(name, unnumbered);
+    }
+    steady
 }
 
 #[cube]

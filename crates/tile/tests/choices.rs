@@ -13,8 +13,9 @@ fn only_atomic_sums_cross_cubes() {
     let monoids =
         [None, Some(Monoid::Sum), Some(Monoid::Product), Some(Monoid::Max), Some(Monoid::Min)];
     for (split, monoid) in splits().flat_map(|split| monoids.map(|monoid| (split, monoid))) {
-        let plain = if split.cubes { Err(Refusal::SplitAcrossCubes) } else { Ok(()) };
-        let atomic = if monoid == Some(Monoid::Sum) { Ok(()) } else { Err(Refusal::NotASum) };
+        let plain = if split.cubes { Err(WriteModeError::SplitAcrossCubes) } else { Ok(()) };
+        let atomic =
+            if monoid == Some(Monoid::Sum) { Ok(()) } else { Err(WriteModeError::NotASum) };
         assert_eq!(MODES.map(|mode| mode.admits(split, monoid)), [plain, atomic, plain]);
     }
 }

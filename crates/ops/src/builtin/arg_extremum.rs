@@ -49,7 +49,7 @@ impl<const LARGEST: bool, const VALUE: bool> Fold for ArgExtremum<LARGEST, VALUE
         let least = Keys::new(Key::min_value());
         let state = State::of(least).and(Indices::new(Index::max_value()));
         let end = comptime!(if LARGEST { End::Largest } else { End::Smallest });
-        if VALUE { state.and(Keys::reinterpret(order::loser::<Acc, Width>(end))) } else { state }
+        if VALUE { state.and(Keys::reinterpret(order::sentinel::<Acc, Width>(end))) } else { state }
     }
 
     fn lift(item: &Item) -> State {

@@ -162,8 +162,10 @@ impl IterSpace {
             int::mul::<usize>(int::rem::<usize>(part, split.span_parts), split.span_part_len);
         let span_len =
             int::min::<usize>(int::sub::<usize>(self.span.len, span_start), split.span_part_len);
-        let cells =
-            int::min::<usize>(int::excess::<usize>(self.cells.len, first_cell), split.block_len);
+        let cells = int::min::<usize>(
+            int::saturating_sub::<usize>(self.cells.len, first_cell),
+            split.block_len,
+        );
 
         let line_rank =
             int::rem::<usize>(int::div::<usize>(member, load.span_units), load.line_units);
@@ -220,7 +222,7 @@ pub(crate) fn team_number(cube: usize, unit: usize, #[comptime] layout: CubeLayo
 /// How many of `first, first + units, ...` lie below `end`.
 #[cube]
 pub(crate) fn strided_count(end: usize, first: usize, #[comptime] units: usize) -> usize {
-    int::div_ceil::<usize>(int::excess::<usize>(end, first), units)
+    int::div_ceil::<usize>(int::saturating_sub::<usize>(end, first), units)
 }
 
 /// The tiles `first..end` of one run.

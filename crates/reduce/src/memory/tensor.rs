@@ -154,7 +154,7 @@ impl TensorRef {
         let view = self.view(at, lanes, Window::leading(len));
         let stride = int::as_constant::<usize>(view.stride).comptime();
         if comptime!(stride == Some(1)) {
-            int::excess::<usize>(self.scalars.len(), view.offset)
+            int::saturating_sub::<usize>(self.scalars.len(), view.offset)
         } else {
             len
         }

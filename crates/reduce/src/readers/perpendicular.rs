@@ -50,8 +50,8 @@ impl Columns {
         let rows = strided_count(task.span_len, task.rank, load.span_units);
         let after = task.span_start + task.rank + int::mul::<usize>(rows, load.span_units);
         let has_last = after + 1 == space.span.len + load.span_units;
-        let last_cells = int::excess::<usize>(space.joined.last_len, task.first_cell);
-        let short_row = select(has_last, int::excess::<usize>(rows, 1usize), rows);
+        let last_cells = int::saturating_sub::<usize>(space.joined.last_len, task.first_cell);
+        let short_row = select(has_last, int::saturating_sub::<usize>(rows, 1usize), rows);
         let full_rows = if comptime!(load.regime.joins_rows()) { short_row } else { rows };
         Columns {
             full_tiles: int::div::<usize>(full_rows, load.tile),
@@ -71,8 +71,11 @@ impl Columns {
     /// This share, with a ragged last vector read whole if every row from `first_row` has the room.
     fn widened(&self, loader: &TensorLoader, first_row: &Offsets) -> Columns {
         let load = comptime!(self.load);
-        let last =
-            self.place(first_row, int::excess::<usize>(self.rows, 1usize), self.whole_vectors);
+        let last = self.place(
+            first_row,
+            int::saturating_sub::<usize>(self.rows, 1usize),
+            self.whole_vectors,
+        );
         let has_room = loader.room(&last, 0usize) >= load.width;
         self.with_whole_vectors(select(has_room, self.vectors, self.whole_vectors))
     }
@@ -114,7 +117,7 @@ impl Columns {
     /// The lanes of `vector` that are in range in `row`.
     pub fn window(&self, row: usize, vector: usize) -> Window {
         let first = int::mul::<usize>(vector, comptime!(self.load.width));
-        Window::leading(int::excess::<usize>(self.cells_in(row), first))
+        Window::leading(int::saturating_sub::<usize>(self.cells_in(row), first))
     }
 
     /// The state of `vector` in the rows of `tile`, read one by one and with checks.

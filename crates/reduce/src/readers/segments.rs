@@ -41,7 +41,7 @@ impl Boundaries {
 
     fn range(&self, space: &IterSpace, segment: usize) -> Range {
         let start = self.offset(space, segment);
-        Range { start, len: int::excess::<usize>(self.offset(space, segment + 1), start) }
+        Range { start, len: int::saturating_sub::<usize>(self.offset(space, segment + 1), start) }
     }
 
     /// The start and the length of each of the `width` segments of `task`, a slot each.

@@ -6,7 +6,7 @@ use crate::team::cells::{Cells, CellsExpand, write_cells};
 use crate::team::drain::{Drain, drain_elects};
 use crate::team::drain_plan::{CubeLayout, DrainPlan, merge_team};
 use crate::team::share::{SplitShare, UnitShare};
-use crate::team::write::{CellRead, InitFrom, Refusal, WriteMode};
+use crate::team::write::{CellRead, InitFrom, WriteMode, WriteModeError};
 use crate::unit::combiner::Combiner;
 use crate::unit::state::State;
 
@@ -27,7 +27,7 @@ impl Accumulation {
         across_cubes: bool,
         mode: WriteMode,
         init: InitFrom,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, WriteModeError> {
         let split = SplitShare { planes: layout.plan != DrainPlan::Direct, cubes: across_cubes };
         mode.admits(split, combiner.monoid())?;
         let cell_read = CellRead::choose(init, mode, layout.team.unit_share(layout.planes), split);

@@ -72,7 +72,7 @@ impl MaskedView {
         MaskedView {
             offset,
             stride: 1usize,
-            window: Window::leading(int::excess::<usize>(end, offset)),
+            window: Window::leading(int::saturating_sub::<usize>(end, offset)),
         }
     }
 

@@ -16,7 +16,7 @@ pub enum WriteMode {
 
 /// Why a [`WriteMode`] cannot serve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
+pub enum WriteModeError {
     /// Cubes cannot take turns: one that waited for another might wait for ever.
     #[error("only atomic adds can write a cell that several cubes share")]
     SplitAcrossCubes,
@@ -27,10 +27,10 @@ pub enum Refusal {
 
 impl WriteMode {
     /// Whether this mode can write a fold of `monoid` (`None` for any other op) that is so split.
-    pub fn admits(self, split: SplitShare, monoid: Option<Monoid>) -> Result<(), Refusal> {
+    pub fn admits(self, split: SplitShare, monoid: Option<Monoid>) -> Result<(), WriteModeError> {
         match self {
-            Self::Accumulate if monoid != Some(Monoid::Sum) => Err(Refusal::NotASum),
-            Self::Replace | Self::Exclusive if split.cubes => Err(Refusal::SplitAcrossCubes),
+            Self::Accumulate if monoid != Some(Monoid::Sum) => Err(WriteModeError::NotASum),
+            Self::Replace | Self::Exclusive if split.cubes => Err(WriteModeError::SplitAcrossCubes),
             _ => Ok(()),
         }
     }

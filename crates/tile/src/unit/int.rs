@@ -157,7 +157,7 @@ pub fn div_ceil<I: Int>(a: I, b: I) -> I {
 
 /// `a - b`, or zero where `b` is larger.
 #[cube]
-pub fn excess<I: Int>(a: I, b: I) -> I {
+pub fn saturating_sub<I: Int>(a: I, b: I) -> I {
     sub::<I>(max::<I>(a, b), b)
 }
 

@@ -128,8 +128,8 @@ pub fn identity<T: Numeric, N: Size>(#[comptime] monoid: Monoid) -> Vector<T, N>
     match monoid {
         Monoid::Sum => Vector::new(T::from_int(0)),
         Monoid::Product => Vector::new(T::from_int(1)),
-        Monoid::Max => order::loser::<T, N>(End::Largest),
-        Monoid::Min => order::loser::<T, N>(End::Smallest),
+        Monoid::Max => order::sentinel::<T, N>(End::Largest),
+        Monoid::Min => order::sentinel::<T, N>(End::Smallest),
     }
 }
 

@@ -71,7 +71,7 @@ pub fn key_type_of<T: Numeric>() -> comptime_type!(ElemType) {
 
 /// The value that loses to every other at `end`: an infinity, or an integer type's limit.
 #[cube]
-pub fn loser<T: Numeric, N: Size>(#[comptime] end: End) -> Vector<T, N> {
+pub fn sentinel<T: Numeric, N: Size>(#[comptime] end: End) -> Vector<T, N> {
     let dtype = elem_type_of::<T>().comptime();
     if comptime!(dtype.is_float()) {
         let sign = comptime!(if end == End::Largest { !magnitude_mask(dtype) } else { 0 });

@@ -99,7 +99,7 @@ impl Rows {
         if whole {
             keys
         } else {
-            let in_range = Window::leading(int::excess::<usize>(len, entry)).mask::<N>();
+            let in_range = Window::leading(int::saturating_sub::<usize>(len, entry)).mask::<N>();
             select_many(in_range, keys, Vector::new(least(config.order)))
         }
     }

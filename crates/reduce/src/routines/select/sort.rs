@@ -59,7 +59,7 @@ pub(super) fn merge(rows: &Rows, row: usize, part: usize, live: bool) {
 
     // How many of the entries before this stretch come from the left run.
     let done = first - pair_start;
-    let mut low = int::excess::<usize>(done, end - middle);
+    let mut low = int::saturating_sub::<usize>(done, end - middle);
     let mut high = min(done, middle - start);
     while low < high {
         let probe = (low + high) / 2;
