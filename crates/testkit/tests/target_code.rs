@@ -34,21 +34,29 @@ fn a_sum_shared_by_two_planes() {
         let code = generate(&plan.passes[0], device).unwrap();
         // The name ends in a hash, which may differ between compilers.
         let hash = code.split("cubefold_sum_").nth(1).map(|rest| &rest[..8]).unwrap();
-        insta::assert_snapshot!(name, without_built_ins(&code.replace(hash, "HASH")));
+        let code = code.replace(hash, "HASH");
+        insta::assert_snapshot!(name, if name == "msl" { steadied(&code) } else { code });
     }
 }
 
-/// CubeCL lists and numbers the built-in parameters of an MSL kernel in no fixed order.
-fn without_built_ins(code: &str) -> String {
-    let mut steady = code.to_string();
-    let entry = code.lines().find(|line| line.contains("[[kernel]]")).unwrap_or_default();
-    for parameter in entry.trim_end_matches(") {").split(", ").filter(|it| it.contains("[[thread"))
-    {
-        let name = parameter.split(' ').nth(2).unwrap();
-        let unnumbered = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        steady = steady.replace(&format!(", {parameter}"), "").replace(name, unnumbered);
-    }
-    steady
+/// An MSL kernel without its built-in parameters, and with its values numbered as they appear.
+/// CubeCL lists and numbers those parameters in no fixed order.
+fn steadied(code: &str) -> String {
+    let (head, built_ins) = code.split_once(", uint").unwrap();
+    let code = format!("{head}{}", &built_ins[built_ins.find(") {").unwrap()..]);
+    let mut seen = Vec::new();
+    let mut renumbered = |word: &str| {
+        let digits = word.len() - word.trim_start_matches(|c: char| c.is_ascii_digit()).len();
+        let (number, rest) = word.split_at(digits);
+        if number.is_empty() {
+            return word.to_string();
+        }
+        if !seen.iter().any(|it| it == number) {
+            seen.push(number.to_string());
+        }
+        format!("{}{rest}", seen.iter().position(|it| it == number).unwrap())
+    };
+    code.split('v').map(&mut renumbered).collect::<Vec<_>>().join("v")
 }
 
 #[cube]
