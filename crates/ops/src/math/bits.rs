@@ -2,7 +2,7 @@
 //!
 //! Tests on bits mean the same under every shader compiler, which float comparisons do not.
 
-use cubefold_tile::{Target, current_target, monoid};
+use cubefold_tile::{Target, monoid};
 
 use crate::contract::prelude::*;
 use crate::contract::{Bits, Mask, Words};
@@ -109,8 +109,11 @@ pub(crate) fn saturated(x: Lanes, fits: Mask) -> Lanes {
 /// A GPU has arithmetic to spare, and would hold each tile in registers until the branch.
 #[cube]
 pub(crate) fn always_rescues() -> comptime_type!(bool) {
-    let target = current_target().comptime();
-    comptime!(target != Target::Cpu)
+    // A rehearsal has no device. It must see the branch, by which a CPU's tiles are sized.
+    intrinsic!(|scope| {
+        let device = scope.state().device_properties.as_deref();
+        device.is_some_and(|device| Target::from(device) != Target::Cpu)
+    })
 }
 
 /// Whether some lane is outside `mask`.
