@@ -36,6 +36,7 @@ pub use backend::hardware::hardware;
 #[doc(hidden)]
 pub use backend::hardware::has_explicit_shared_layout;
 pub use cubecl;
+pub use cubecl::{e4m3, e5m2};
 pub use cubefold_reduce::engine::Reader;
 pub use cubefold_reduce::plan::{Family, Hardware, Merge, Plan, Processor, Sharing, Strategy};
 pub use cubefold_reduce::{Error, Operand, Result, adapt, dtype, op, ops};

@@ -8,7 +8,7 @@ macro_rules! dtypes {
             #[doc = concat!("The element type `", stringify!($name), "`.")]
             pub const $name: ElemType = ElemType::$class($kind::$name);
         )*
-        /// Every element type that cubefold reads.
+        /// Every element type that cubefold both reads and gives results in.
         pub const ALL: [ElemType; 12] = [$($name),*];
     };
 }
@@ -28,14 +28,35 @@ dtypes!(
     U64 = UInt(UIntKind)
 );
 
+/// One byte, which is true unless it is 0. An op receives the unsigned integer 0 or 1.
+pub const BOOL: ElemType = ElemType::Bool;
+/// The 8-bit float with 4 bits of exponent. It reaches 448, and has NaN but no infinity.
+pub const E4M3: ElemType = ElemType::Float(FloatKind::E4M3);
+/// The 8-bit float with 5 bits of exponent. It reaches 57344, and has NaN and infinities.
+pub const E5M2: ElemType = ElemType::Float(FloatKind::E5M2);
+
+/// The types that every device reads, and whose results are [`widened`] by default.
+pub const COMPACT: [ElemType; 3] = [BOOL, E4M3, E5M2];
+
+/// Every element type that cubefold reads: [`ALL`], and then [`COMPACT`].
+pub fn readable() -> impl Iterator<Item = ElemType> {
+    ALL.into_iter().chain(COMPACT)
+}
+
 /// The type of the same class with at least 32 bits, which is what an op receives.
 pub fn widened(dtype: ElemType) -> ElemType {
     match dtype {
-        F16 | BF16 => F32,
+        E4M3 | E5M2 | F16 | BF16 => F32,
         I8 | I16 => I32,
-        U8 | U16 => U32,
+        BOOL | U8 | U16 => U32,
         wide => wide,
     }
+}
+
+/// The default type of a result that is a value of `dtype`. Not every device can write a byte.
+#[doc(hidden)]
+pub fn of_result(dtype: ElemType) -> ElemType {
+    if COMPACT.contains(&dtype) { widened(dtype) } else { dtype }
 }
 
 /// The unsigned type as wide as a signed integer type; any other type unchanged.
@@ -49,17 +70,22 @@ pub fn unsigned(dtype: ElemType) -> ElemType {
     }
 }
 
-/// The type of a buffer's elements in a kernel. `bf16` is converted with integer operations,
-/// which every back end has.
+/// The type of a buffer's elements in a kernel. `bf16` and the [`COMPACT`] types are converted
+/// with integer operations, which every back end has.
 #[doc(hidden)]
 pub fn stored(dtype: ElemType) -> ElemType {
-    if dtype == BF16 { U16 } else { dtype }
+    match dtype {
+        BF16 => U16,
+        BOOL | E4M3 | E5M2 => U8,
+        native => native,
+    }
 }
 
 /// The greatest value of an integer type.
 #[doc(hidden)]
 pub fn greatest(dtype: ElemType) -> u64 {
-    u64::MAX >> (64 - dtype.size_bits() + usize::from(dtype.is_signed_int()))
+    let bits = if dtype == BOOL { 1 } else { dtype.size_bits() };
+    u64::MAX >> (64 - bits + usize::from(dtype.is_signed_int()))
 }
 
 /// The least value of an integer type.
@@ -102,7 +128,7 @@ impl TypeSet {
     }
 
     fn bit(dtype: ElemType) -> u16 {
-        ALL.iter().position(|&known| known == dtype).map_or(0, |at| 1 << at)
+        readable().position(|known| known == dtype).map_or(0, |at| 1 << at)
     }
 }
 

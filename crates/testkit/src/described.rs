@@ -39,7 +39,7 @@ impl Described {
             max_buffer_bytes: 20 << 30,
             wide_addresses: true,
             max_reach_bytes: usize::MAX,
-            types: ALL.into_iter().collect(),
+            types: readable().collect(),
             f64_functions: true,
             atomic_types: [F32, F64, I32, U32, I64, U64].into_iter().collect(),
         };
@@ -53,7 +53,7 @@ impl Described {
                 max_bindings: 30,
                 max_width: 4,
                 max_buffer_bytes: 4 << 30,
-                types: ALL.into_iter().filter(|&dtype| dtype != F64).collect(),
+                types: readable().filter(|&dtype| dtype != F64).collect(),
                 f64_functions: true,
                 atomic_types: [F32, I32, U32].into_iter().collect(),
                 ..gpu(0, 32, 32 << 10)
@@ -69,7 +69,7 @@ impl Described {
                 max_buffer_bytes: 128 << 20,
                 wide_addresses: false,
                 max_reach_bytes: usize::MAX,
-                types: [F32, I32, U32].into_iter().collect(),
+                types: [F32, I32, U32].into_iter().chain(COMPACT).collect(),
                 f64_functions: false,
                 atomic_types: [I32, U32].into_iter().collect(),
             },

@@ -2,6 +2,7 @@
 
 use cubecl::ir::ElemType;
 use cubefold_kernels::dtype::*;
+use cubefold_kernels::{e4m3, e5m2};
 use half::{bf16, f16};
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
@@ -33,19 +34,33 @@ impl Number {
         fn first<T: bytemuck::Pod>(bytes: &[u8]) -> T {
             bytemuck::pod_read_unaligned(&bytes[..size_of::<T>()])
         }
-        by_type!(dtype, T,
-            int => Self::Int(first::<T>(bytes).into()),
-            half => Self::Float(first::<T>(bytes).into()),
-            float => Self::Float(first::<T>(bytes) as _))
+        match dtype {
+            BOOL => Self::Int((bytes[0] != 0).into()),
+            E4M3 => Self::Float(first::<e4m3>(bytes).to_f64()),
+            E5M2 => Self::Float(first::<e5m2>(bytes).to_f64()),
+            _ => by_type!(dtype, T,
+                int => Self::Int(first::<T>(bytes).into()),
+                half => Self::Float(first::<T>(bytes).into()),
+                float => Self::Float(first::<T>(bytes) as _)),
+        }
     }
 
     /// Writes it at the start of `bytes`. Floats round and integers wrap.
     pub fn write(self, dtype: ElemType, bytes: &mut [u8]) {
         let bytes = &mut bytes[..dtype.size()];
-        by_type!(dtype, T,
-            int => bytes.copy_from_slice(&(self.int() as T).to_ne_bytes()),
-            half => bytes.copy_from_slice(&T::from_f64(self.float()).to_ne_bytes()),
-            float => bytes.copy_from_slice(&(self.float() as T).to_ne_bytes()))
+        match dtype {
+            BOOL => bytes[0] = self.int() as u8 & 1,
+            E4M3 => bytes[0] = e4m3::from_f64(self.float()).to_bits(),
+            // Its own conversion saturates.
+            E5M2 if self.float().is_infinite() => {
+                bytes[0] = f16::from_f64(self.float()).to_be_bytes()[0]
+            }
+            E5M2 => bytes[0] = e5m2::from_f64(self.float()).to_bits(),
+            _ => by_type!(dtype, T,
+                int => bytes.copy_from_slice(&(self.int() as T).to_ne_bytes()),
+                half => bytes.copy_from_slice(&T::from_f64(self.float()).to_ne_bytes()),
+                float => bytes.copy_from_slice(&(self.float() as T).to_ne_bytes())),
+        }
     }
 
     /// The value that `dtype` would hold.
@@ -105,5 +120,5 @@ impl<'de> Deserialize<'de> for Number {
 
 /// The element type with this name.
 pub fn parse_dtype(name: &str) -> Option<ElemType> {
-    ALL.into_iter().find(|dtype| dtype.to_string() == name)
+    readable().find(|dtype| dtype.to_string() == name)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 use cubecl::ir::ElemType;
-use cubefold_kernels::dtype::{BF16, F16, F64};
+use cubefold_kernels::dtype::{BF16, F16, F64, greatest};
 use cubefold_reduce::plan::View;
 
 use crate::number::Number;
@@ -157,7 +157,7 @@ pub fn segment(
         (true, largest) => Number::Float(if largest { f64::NEG_INFINITY } else { f64::INFINITY }),
         (false, largest) => {
             let least = if dtype.is_signed_int() { -1 << (dtype.size_bits() - 1) } else { 0 };
-            Number::Int(if largest { least } else { least + (1 << dtype.size_bits()) - 1 })
+            Number::Int(if largest { least } else { greatest(dtype).into() })
         }
     };
     let selects = name.contains("min") || name.contains("max");

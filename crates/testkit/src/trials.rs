@@ -89,6 +89,8 @@ pub enum Topic {
     Selections,
     Segments,
     Streams,
+    /// Any of those, on `bool` or an 8-bit float.
+    Compact,
 }
 
 /// Rows that are hard on a selection, and ordinary ones.
@@ -164,6 +166,15 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn compact(hardware: Hardware)(
+        trial in prop_oneof![3 => trial(hardware), 2 => selection(hardware), 1 => segmented(hardware), 1 => streamed(hardware)],
+        dtype in select(&dtype::COMPACT[..]),
+    ) -> Trial {
+        Trial { dtype, ..trial }
+    }
+}
+
 /// Plans `trial`, giving up one wish after another where it is rightly refused. `None` if the
 /// request itself is one that the library refuses.
 fn settle(trial: &mut Trial, hardware: &Hardware) -> Result<Option<Planned>> {
@@ -212,6 +223,7 @@ pub fn random(
         Topic::Selections => selection(*hardware).boxed(),
         Topic::Segments => segmented(*hardware).boxed(),
         Topic::Streams => streamed(*hardware).boxed(),
+        Topic::Compact => compact(*hardware).boxed(),
     };
     let outcome = TestRunner::new(config).run(&trials, |mut trial| {
         let outcome = settle(&mut trial, hardware).and_then(|planned| {

@@ -70,6 +70,21 @@ fn random_segments_stay_in_bounds_and_are_right() {
 }
 
 #[test]
+fn bytes_in_words_stay_in_bounds_and_are_right() {
+    let (device, checked) = (Described::Webgpu, Cell::new(0));
+    let interpreter = Interpreter::new(device);
+    trials::random(Topic::Compact, &device.hardware(), 60, 1, |trial, planned| {
+        if trial.shape.iter().product::<usize>() > MOST_ELEMENTS {
+            return Ok(());
+        }
+        checked.set(checked.get() + 1);
+        interpreter.check(trial, planned)
+    })
+    .unwrap();
+    assert!(checked.get() >= 20, "only {} calls were small enough", checked.get());
+}
+
+#[test]
 fn every_step_of_a_selection_stays_in_bounds_and_is_right() {
     on_every_device(|device, interpreter, _| {
         [

@@ -1,12 +1,13 @@
 //! Moving data between the host and a device.
 
+use bytemuck::{CheckedBitPattern, NoUninit};
 use cubecl::bytes::Bytes;
 use cubecl::client::Client;
-use cubecl::prelude::{CubeElement, Scalar};
+use cubecl::prelude::Scalar;
 use cubecl::server::Handle;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::plan::View;
-use cubefold_reduce::{Error, Operand, Result};
+use cubefold_reduce::{Error, Operand, Result, dtype};
 
 use crate::backend::{ordering, pools};
 use crate::exec::tensor;
@@ -17,7 +18,7 @@ use crate::exec::tensor;
 ///
 /// It refuses `data` that does not have the elements of `shape`, or that is larger than the
 /// device's largest buffer.
-pub fn upload<T: Scalar + CubeElement>(
+pub fn upload<T: Scalar + NoUninit>(
     client: &Client,
     data: &[T],
     shape: impl AsRef<[usize]>,
@@ -30,7 +31,7 @@ pub fn upload<T: Scalar + CubeElement>(
     pools::enlist(client);
     Ok(TensorHandle::new(
         // `create_from_slice` would copy it twice more.
-        client.create(Bytes::from_bytes_vec(T::as_bytes(data).to_vec())),
+        client.create(Bytes::from_bytes_vec(bytemuck::cast_slice(data).to_vec())),
         view.shape,
         view.strides,
         view.dtype,
@@ -44,7 +45,10 @@ pub fn upload<T: Scalar + CubeElement>(
 /// It refuses a `T` that is not the tensor's type, and a broadcast view that would be larger than
 /// the device's largest buffer. This is also where a failure of the device, such as a kernel that
 /// did not compile, appears as [`Error::Device`].
-pub fn download<T: Scalar + CubeElement>(client: &Client, tensor: &TensorHandle) -> Result<Vec<T>> {
+pub fn download<T: Scalar + CheckedBitPattern>(
+    client: &Client,
+    tensor: &TensorHandle,
+) -> Result<Vec<T>> {
     let operand = Operand::Input(0);
     let (buffer, view) = tensor::locate(client, tensor, operand)?;
     if view.dtype != T::elem_type_native() {
@@ -58,8 +62,13 @@ pub fn download<T: Scalar + CubeElement>(client: &Client, tensor: &TensorHandle)
     let mut copy = Vec::new();
     copy.try_reserve_exact(len).map_err(|error| Error::Device { reason: error.to_string() })?;
     if len > 0 {
-        let bytes = read(client, buffer)?;
-        let elements = T::from_bytes(&bytes[..view.buffer_len * size_of::<T>()]);
+        let mut bytes = read(client, buffer)?;
+        if view.dtype == dtype::BOOL {
+            // On a device, any byte but 0 is true.
+            bytes = Bytes::from_bytes_vec(bytes.iter().map(|&byte| byte.min(1)).collect());
+        }
+        let elements: &[T] =
+            bytemuck::checked::cast_slice(&bytes[..view.buffer_len * size_of::<T>()]);
         if view.strides == View::dense(view.dtype, &view.shape).strides {
             copy.extend_from_slice(&elements[view.offset..][..len]);
         } else {

@@ -23,7 +23,7 @@ pub(crate) struct Shortlist {
     types: TypeChoice,
     /// The shape of the input, with 0 for the axis.
     shape: Vec<usize>,
-    /// The types of the values and of the indices.
+    /// The types of the elements and of the indices.
     dtypes: [ElemType; 2],
 }
 
@@ -74,7 +74,7 @@ impl Shortlist {
     fn lists(&self, len: usize) -> SmallVec<[View; 2]> {
         let mut shape = self.shape.clone();
         shape[self.axis] = len;
-        self.dtypes.iter().map(|&dtype| View::dense(dtype, &shape)).collect()
+        self.dtypes.iter().map(|&dtype| View::dense(dtype::of_result(dtype), &shape)).collect()
     }
 
     /// Checks that indices can go up to `end`.

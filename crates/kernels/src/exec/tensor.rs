@@ -24,7 +24,7 @@ pub(crate) fn locate(
     if metadata.tiling.is_tiled() {
         return Err(Error::Tiled { operand });
     }
-    if !dtype::ALL.contains(&dtype) {
+    if !dtype::readable().any(|known| known == dtype) {
         return Err(Error::UnsupportedType { dtype });
     }
     let size = dtype.size() as u64;

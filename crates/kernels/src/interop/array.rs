@@ -1,7 +1,8 @@
 //! Moving `ndarray` arrays to and from a device.
 
+use bytemuck::{CheckedBitPattern, NoUninit};
 use cubecl::client::Client;
-use cubecl::prelude::{CubeElement, Scalar};
+use cubecl::prelude::Scalar;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::Result;
 use ndarray::{ArrayD, ArrayView, Dimension};
@@ -9,7 +10,7 @@ use ndarray::{ArrayD, ArrayView, Dimension};
 use crate::api::host::{download, upload};
 
 /// Copies `view`, whatever its strides, to the device as a row-major tensor.
-pub fn upload_array<T: Scalar + CubeElement, D: Dimension>(
+pub fn upload_array<T: Scalar + NoUninit, D: Dimension>(
     client: &Client,
     view: ArrayView<T, D>,
 ) -> Result<TensorHandle> {
@@ -19,7 +20,7 @@ pub fn upload_array<T: Scalar + CubeElement, D: Dimension>(
 }
 
 /// Waits for `tensor` and copies it to the host.
-pub fn download_array<T: Scalar + CubeElement>(
+pub fn download_array<T: Scalar + CheckedBitPattern>(
     client: &Client,
     tensor: &TensorHandle,
 ) -> Result<ArrayD<T>> {

@@ -5,7 +5,7 @@
 
 use cubecl::ir::ElemType;
 
-use crate::dtype::{self, F16, F32, F64, I32, I64, TypeSet, U32, U64};
+use crate::dtype::{self, E4M3, E5M2, F16, F32, F64, I32, I64, TypeSet, U32, U64};
 
 /// The most inputs of an op.
 pub const MAX_INPUTS: usize = 8;
@@ -126,7 +126,8 @@ impl Types {
 
     /// Whether no sum of the float elements can overflow [`Self::float`].
     pub(crate) fn has_headroom(&self) -> bool {
-        self.element(0) == F16 || self.float() == F64 && self.element(0) != F64
+        [E4M3, E5M2, F16].contains(&self.element(0))
+            || self.float() == F64 && self.element(0) != F64
     }
 
     /// These types, for an op that reads the first `count` inputs.
@@ -146,7 +147,7 @@ impl Types {
 
     /// These types, on a device that is taken to have no `f64`.
     pub(crate) fn without_f64(&self) -> Self {
-        let others = dtype::ALL.into_iter().filter(|&dtype| dtype != F64 && self.has(dtype));
+        let others = dtype::readable().filter(|&dtype| dtype != F64 && self.has(dtype));
         Self { call: CallTypes { supported: others.collect(), ..self.call }, ..*self }
     }
 }

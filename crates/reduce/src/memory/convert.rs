@@ -3,7 +3,7 @@
 use cubecl::prelude::*;
 use cubefold_tile::{State, Target, current_target, order, set_type};
 
-use crate::dtype::{self, BF16, F16};
+use crate::dtype::{self, BF16, BOOL, E4M3, E5M2, F16};
 
 #[doc(hidden)]
 pub struct StoredMarker;
@@ -27,7 +27,12 @@ pub(crate) fn widen<N: Size>(stored: Vector<Stored, N>, #[comptime] dtype: ElemT
         let bits = Vector::<u32, N>::cast_from(stored) << Vector::new(16u32);
         State::of(Vector::<f32, N>::reinterpret(bits))
     } else if comptime!(soft) {
-        State::of(widen_f16::<N>(Vector::cast_from(Vector::<u16, N>::reinterpret(stored))))
+        let bits = Vector::cast_from(Vector::<u16, N>::reinterpret(stored));
+        State::of(widen_float::<N>(bits, comptime!(Format::of(dtype))))
+    } else if comptime!(matches!(dtype, E4M3 | E5M2)) {
+        State::of(widen_float::<N>(Vector::cast_from(stored), comptime!(Format::of(dtype))))
+    } else if comptime!(dtype == BOOL) {
+        State::of(min(Vector::<u32, N>::cast_from(stored), Vector::new(1u32)))
     } else {
         let define!(Wide) = comptime!(dtype::widened(dtype));
         State::of(Vector::<Wide, N>::cast_from(stored))
@@ -45,7 +50,12 @@ pub(crate) fn narrow<N: Size>(
     let value = state.get::<Slot, N>(at);
     set_type::<Stored>(comptime!(dtype::stored(dtype)));
     let soft = is_soft_f16(dtype).comptime();
-    if comptime!(dtype == BF16) {
+    comptime!(assert!(!matches!(dtype, E4M3 | E5M2), "the planner refuses {dtype} outputs"));
+    if comptime!(dtype == BOOL) {
+        // Rust's own `bool` may be no other byte, whatever an op gives.
+        let nonzero = order::is_nonzero::<Slot, N>(value);
+        Vector::cast_from(select_many(nonzero, Vector::<u32, N>::new(1u32), Vector::new(0u32)))
+    } else if comptime!(dtype == BF16) {
         Vector::cast_from(round_to_bf16::<N>(Vector::cast_from(value)))
     } else if comptime!(soft) {
         Vector::reinterpret(Vector::<u16, N>::cast_from(round_to_f16::<N>(Vector::cast_from(
@@ -59,18 +69,42 @@ pub(crate) fn narrow<N: Size>(
     }
 }
 
-/// The `f16` with these bits.
+/// The layout of a float whose exponent is shorter than that of `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Format {
+    exponent_bits: u32,
+    fraction_bits: u32,
+    /// The least magnitude, as bits, that is an infinity or a NaN.
+    special: u32,
+}
+
+impl Format {
+    fn of(dtype: ElemType) -> Self {
+        let (exponent_bits, fraction_bits, special) = match dtype {
+            E4M3 => (4, 3, 0x7f),
+            E5M2 => (5, 2, 0x7c),
+            F16 => (5, 10, 0x7c00),
+            _ => unreachable!("{dtype} is not converted field by field"),
+        };
+        Self { exponent_bits, fraction_bits, special }
+    }
+}
+
+/// The float of `format` with these bits.
 #[cube]
-fn widen_f16<N: Size>(bits: Vector<u32, N>) -> Vector<f32, N> {
-    let size = bits & Vector::new(0x7fffu32);
-    // The exponent's bias grows by 112, and that of an infinity or a NaN by as much again.
-    let finite = size.less_than(&Vector::new(0x7c00u32));
-    let bias = select_many(finite, Vector::new(112u32 << 23), Vector::new(224u32 << 23));
-    let normal = (size << Vector::new(13u32)) + bias;
-    let subnormal = Vector::<f32, N>::cast_from(size) * Vector::new(comptime!(2f32.powi(-24)));
-    let is_normal = size.greater_equal(&Vector::new(0x400u32));
+fn widen_float<N: Size>(bits: Vector<u32, N>, #[comptime] format: Format) -> Vector<f32, N> {
+    let sign_bit = comptime!(format.exponent_bits + format.fraction_bits);
+    let size = bits & Vector::new(comptime!((1u32 << sign_bit) - 1));
+    // The exponent's bias grows to 127, and that of an infinity or a NaN by as much again.
+    let growth = comptime!((128 - (1u32 << (format.exponent_bits - 1))) << 23);
+    let finite = size.less_than(&Vector::new(format.special));
+    let bias = select_many(finite, Vector::new(growth), Vector::new(comptime!(2 * growth)));
+    let normal = (size << Vector::new(comptime!(23 - format.fraction_bits))) + bias;
+    let least = comptime!(f32::from_bits(growth + (1 << 23) - (format.fraction_bits << 23)));
+    let subnormal = Vector::<f32, N>::cast_from(size) * Vector::new(least);
+    let is_normal = size.greater_equal(&Vector::new(comptime!(1u32 << format.fraction_bits)));
     let wide = select_many(is_normal, normal, Vector::<u32, N>::reinterpret(subnormal));
-    Vector::reinterpret(wide | ((bits ^ size) << Vector::new(16u32)))
+    Vector::reinterpret(wide | ((bits ^ size) << Vector::new(comptime!(31 - sign_bit))))
 }
 
 /// The bits of the nearest `f16`, ties to even.

@@ -3,5 +3,6 @@
 mod access;
 mod convert;
 mod tensor;
+mod words;
 
 pub use {access::*, convert::*, tensor::*};

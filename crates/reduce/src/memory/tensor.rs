@@ -5,6 +5,7 @@ use cubefold_tile::{Bounds, MaskedView, State, Window, int, set_type};
 
 use super::access::{self, CpuAccess};
 use super::convert::{Stored, narrow, widen};
+use super::words;
 use crate::dtype;
 use crate::index::Offsets;
 
@@ -50,6 +51,8 @@ pub struct TensorSpec {
     pub scalars: Option<usize>,
     /// The binding that has it as vectors, if the planner proved them aligned.
     pub vectors: Option<usize>,
+    /// Whether its elements are bytes that are bound four to a word. They can only be read.
+    pub in_words: bool,
 }
 
 /// A buffer whose element type is known only when the kernel is built.
@@ -138,7 +141,10 @@ impl TensorRef {
         let mut tile = Sequence::new();
         #[unroll]
         for k in 0..count {
-            let stored = if comptime!(self.spec.vectors.is_some()) {
+            let stored = if comptime!(self.spec.in_words) {
+                let view = self.view(&at.step(step, k), lanes, window);
+                self.bytes::<N>(&view, Bounds::Unchecked)
+            } else if comptime!(self.spec.vectors.is_some()) {
                 vectors[int::add::<usize>(first_vector, int::mul::<usize>(vector_step, k))]
             } else {
                 let view = self.view(&at.step(step, k), lanes, window);
@@ -153,7 +159,7 @@ impl TensorRef {
     pub(crate) fn room(&self, at: &Offsets, lanes: &Offsets, len: usize) -> usize {
         let view = self.view(at, lanes, Window::leading(len));
         let stride = int::as_constant::<usize>(view.stride).comptime();
-        if comptime!(stride == Some(1)) {
+        if comptime!(stride == Some(1) && !self.spec.in_words) {
             int::saturating_sub::<usize>(self.scalars.len(), view.offset)
         } else {
             len
@@ -163,7 +169,12 @@ impl TensorRef {
     /// The element at `offset`, as a `T`.
     pub(crate) fn number<T: Numeric>(&self, offset: usize) -> T {
         set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
-        let stored = Vector::<Stored, Const<1>>::new(self.scalars[offset]);
+        let stored = if comptime!(self.spec.in_words) {
+            let view = MaskedView { offset, stride: 0usize, window: Window::leading(1usize) };
+            self.bytes::<Const<1>>(&view, Bounds::Unchecked)
+        } else {
+            Vector::<Stored, Const<1>>::new(self.scalars[offset])
+        };
         let element = widen::<Const<1>>(stored, comptime!(self.spec.dtype));
         let define!(Wide) = element.dtype(0usize);
         T::cast_from(element.get::<Wide, Const<1>>(0usize).extract(0usize))
@@ -178,9 +189,9 @@ impl TensorRef {
     }
 
     /// Writes the element at `offset` from element `from` of `source`. Within one type it is not
-    /// converted, which could change a NaN's bits or flush a subnormal.
+    /// converted, which could change a NaN's bits or flush a subnormal. But a `bool` must be 0 or 1.
     pub(crate) fn copy<T: Numeric>(&self, offset: usize, source: &TensorRef, from: usize) {
-        if comptime!(self.spec.dtype == source.spec.dtype) {
+        if comptime!(self.spec.dtype == source.spec.dtype && self.spec.dtype != dtype::BOOL) {
             set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
             let mut scalars = typed::<Stored>(&self.scalars);
             scalars[offset] = source.scalars[from];
@@ -198,6 +209,23 @@ impl TensorRef {
 
     /// The vector of `view`, whose lanes outside its window hold anything.
     pub(crate) fn read<N: Size>(&self, view: &MaskedView, #[comptime] bounds: Bounds) -> State {
+        let stored = if comptime!(self.spec.in_words) {
+            self.bytes::<N>(view, bounds)
+        } else {
+            self.stored::<N>(view, bounds)
+        };
+        widen::<N>(stored, comptime!(self.spec.dtype))
+    }
+
+    /// The same before it is converted, for bytes that lie in words.
+    fn bytes<N: Size>(&self, view: &MaskedView, #[comptime] bounds: Bounds) -> Vector<Stored, N> {
+        set_type::<Stored>(dtype::U32);
+        let aligned = comptime!(self.spec.vectors.is_some());
+        words::read::<N>(&self.scalars[..], view, aligned, bounds)
+    }
+
+    /// The same before it is converted, for any other elements.
+    fn stored<N: Size>(&self, view: &MaskedView, #[comptime] bounds: Bounds) -> Vector<Stored, N> {
         let width = N::value().comptime();
         set_type::<Stored>(comptime!(dtype::stored(self.spec.dtype)));
         let stride = int::as_constant::<usize>(view.stride).comptime();
@@ -216,7 +244,7 @@ impl TensorRef {
         } else {
             stored = view.read_each::<Stored, N>(&self.scalars[..], stored);
         }
-        widen::<N>(stored, comptime!(self.spec.dtype))
+        stored
     }
 
     /// Writes slot `slot` of `state` to the cells of `view`, by atomic add if `atomic`.

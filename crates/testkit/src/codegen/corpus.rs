@@ -28,7 +28,7 @@ pub fn distinct_passes(cases: &[Case], hardware: &Hardware) -> Result<Vec<(Strin
         Ok(())
     };
     trials::every_path(hardware, keep)?;
-    for topic in [Topic::Folds, Topic::Selections, Topic::Segments] {
+    for topic in [Topic::Folds, Topic::Selections, Topic::Segments, Topic::Compact] {
         trials::random(topic, hardware, TRIALS, 1, keep)?;
     }
 

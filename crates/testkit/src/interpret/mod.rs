@@ -61,6 +61,12 @@ impl Interpreter {
         outputs: &mut [HostTensor],
     ) -> Result<()> {
         let mut buffers = Buffers::from([(BufferId::Input(0), input.bytes.clone())]);
+        if !self.device.hardware().types.contains(dtype::U8) {
+            // Such a device binds whole words.
+            for bytes in buffers.values_mut() {
+                bytes.resize(bytes.len().next_multiple_of(4), POISON as u8);
+            }
+        }
         buffers.extend(offsets.map(|offsets| (BufferId::Offsets, offsets.bytes.clone())));
         for (at, output) in outputs.iter().enumerate() {
             buffers.insert(BufferId::Output(at), output.bytes.clone());

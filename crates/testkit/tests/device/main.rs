@@ -5,6 +5,7 @@ mod accuracy;
 mod api;
 mod authoring;
 mod back_ends;
+mod compact;
 mod composition;
 mod failures;
 mod fusion;
@@ -72,7 +73,7 @@ fn numbers(tensor: &TensorHandle) -> Vec<f64> {
 }
 
 /// A tensor of one axis.
-fn list<T: cubecl::prelude::Scalar + cubecl::prelude::CubeElement>(data: &[T]) -> TensorHandle {
+fn list<T: cubecl::prelude::Scalar + bytemuck::NoUninit>(data: &[T]) -> TensorHandle {
     upload(client(), data, [data.len()]).unwrap()
 }
 

@@ -34,6 +34,11 @@ fn random_segments_are_right() {
 }
 
 #[test]
+fn random_calls_on_bool_and_fp8_are_right() {
+    random(Topic::Compact, 24);
+}
+
+#[test]
 fn random_streams_are_right() {
     random(Topic::Streams, 40);
 }

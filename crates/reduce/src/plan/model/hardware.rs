@@ -55,7 +55,8 @@ pub struct Hardware {
     pub max_reach_bytes: usize,
     /// Whether kernels can use 64-bit addresses.
     pub wide_addresses: bool,
-    /// The element types that buffers can hold.
+    /// The element types that buffers can hold. Without `u8`, the [`dtype::COMPACT`] ones are read
+    /// from words.
     pub types: TypeSet,
     /// Whether kernels have `exp`, `ln` and the like in `f64`. Shaders do not.
     pub f64_functions: bool,
@@ -70,6 +71,11 @@ impl Hardware {
         let mut types = Types::new(inputs, self.types);
         types.call.f64_functions = self.f64_functions;
         types
+    }
+
+    /// Whether kernels can read and write single bytes. Those of WGSL cannot.
+    pub(crate) fn has_bytes(&self) -> bool {
+        self.types.contains(dtype::U8)
     }
 
     /// Whether kernels can count past 2^32.
@@ -124,7 +130,7 @@ impl From<&DeviceProperties> for Hardware {
             max_buffer_bytes: usize::try_from(memory.max_page_size).unwrap_or(usize::MAX),
             max_reach_bytes: usize::MAX,
             wide_addresses: features.types.address.contains(&AddressType::U64),
-            types: dtype::ALL.into_iter().filter(has).collect(),
+            types: dtype::ALL.into_iter().filter(has).chain(dtype::COMPACT).collect(),
             f64_functions: true,
             atomic_types: dtype::ALL.into_iter().filter(|ty| ty.size() >= 4).filter(adds).collect(),
         }

@@ -5,7 +5,7 @@ use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
 use super::{AxisSplit, Hardware, Problem, TypeChoice};
-use crate::dtype::{self, I64, U32, U64};
+use crate::dtype::{self, BOOL, E4M3, E5M2, I64, U32, U64};
 use crate::error::within;
 use crate::op::{MAX_OUTPUTS, Method, Output, Signature, Types};
 use crate::{Error, Operand, Result};
@@ -73,6 +73,9 @@ pub(crate) fn resolve(
         .collect::<Result<SmallVec<[ElemType; 2]>>>()?;
     signature.slots.iter().chain(&dtypes).chain([&index]).copied().try_for_each(supported)?;
     signature.accumulators().into_iter().try_for_each(supported)?;
+    if dtypes.contains(&BOOL) && !hardware.has_bytes() {
+        return Err(Error::UnsupportedType { dtype: BOOL });
+    }
     Ok((signature, method, index, dtypes))
 }
 
@@ -108,8 +111,10 @@ fn output_type(
     {
         return Err(Error::TypeMismatch { operand, chosen, got });
     }
-    let dtype = given.or(chosen).unwrap_or(natural);
+    let dtype = given.or(chosen).unwrap_or(dtype::of_result(natural));
     let fits = match output {
+        _ if matches!(dtype, E4M3 | E5M2) => false,
+        _ if dtype == BOOL => matches!(output, Output::Flag | Output::Value(BOOL)),
         Output::Value(_) => dtype.is_float() || dtype::holds(dtype, natural),
         Output::Wrapping(_) => dtype.is_float() || natural.is_int(),
         Output::Flag => true,
@@ -124,6 +129,7 @@ fn output_type(
         _ => dtype::holds(accumulator, dtype),
     };
     if !fits || problem.init == InitFrom::Cell && !readable {
+        let natural = dtype::of_result(natural);
         return Err(Error::OutputType { op: signature.giver_of(at).name, operand, dtype, natural });
     }
     // An empty segment's position is the length of the axis.

@@ -20,6 +20,8 @@ pub(super) enum Access {
 pub(super) struct Binder {
     pub tensors: PassTensors,
     pub buffers: SmallVec<[BufferId; 6]>,
+    /// Whether the device can read bytes only as parts of words.
+    pub bytes_in_words: bool,
 }
 
 impl Binder {
@@ -29,8 +31,10 @@ impl Binder {
         let written = atomic || access == Access::Write;
         for (at, operand) in operands.iter().enumerate() {
             let PassOperand { role, buffer, dtype, follows, vectors } = *operand;
-            let binding =
-                Binding { dtype: dtype::stored(dtype), width: 1, written, amended: false, atomic };
+            let in_words = self.bytes_in_words && dtype.size() == 1;
+            let stored = if in_words { dtype::U32 } else { dtype::stored(dtype) };
+            let binding = Binding { dtype: stored, width: 1, written, amended: false, atomic };
+            let of_vectors = |width| if in_words { binding } else { Binding { width, ..binding } };
             let vectors = vectors.filter(|_| access != Access::ReadScalars);
             let spec = TensorSpec {
                 role,
@@ -39,7 +43,8 @@ impl Binder {
                 layer: operands[..at].iter().filter(|other| other.buffer == buffer).count(),
                 // Edges are read as scalars. Vectors are written only where there are no edges.
                 scalars: (!written || vectors.is_none()).then(|| self.bind(buffer, binding)),
-                vectors: vectors.map(|width| self.bind(buffer, Binding { width, ..binding })),
+                vectors: vectors.map(|width| self.bind(buffer, of_vectors(width))),
+                in_words,
             };
             if written { self.tensors.sinks.push(spec) } else { self.tensors.sources.push(spec) }
         }

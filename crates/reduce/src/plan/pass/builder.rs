@@ -80,7 +80,7 @@ impl PassBuilder {
         geometry: &Geometry,
         spec: &PassSpec,
     ) -> Result<()> {
-        let Binder { tensors, buffers } = self.bind(spec)?;
+        let Binder { tensors, buffers, .. } = self.bind(spec)?;
         let (routine, mut space) = (Arc::new(routine), space(context, geometry, spec));
         let cubes = self.schedule(&mut space, routine.layout())?;
 
@@ -100,7 +100,8 @@ impl PassBuilder {
 
     fn bind(&self, spec: &PassSpec) -> Result<Binder> {
         let bind = |read| {
-            let mut binder = Binder::default();
+            let bytes_in_words = !self.hardware.has_bytes();
+            let mut binder = Binder { bytes_in_words, ..Binder::default() };
             binder.add(&spec.sources, FIRST_INPUT, read);
             let write = if spec.atomic { Access::AtomicAdd } else { Access::Write };
             binder.add(&spec.sinks, FIRST_INPUT + spec.strided[0], write);

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 use cubefold_tile::order::{self, End};
 use cubefold_tile::wrapping;
 
-use crate::dtype::{self, F16};
+use crate::dtype::{self, E4M3, E5M2, F16};
 use crate::op::{Acc, Key};
 
 /// Which entries come first.
@@ -21,8 +21,13 @@ pub struct Order {
 impl Order {
     /// The bits that keys differ in. Refine types have fewer, and so take fewer steps.
     pub fn bits(self) -> usize {
-        // Widening turns an f16's 5 bits of exponent into 8.
-        self.dtype.size_bits() + if self.dtype == F16 { 3 } else { 0 }
+        // Widening turns a float's 4 or 5 bits of exponent into 8.
+        let added = match self.dtype {
+            E4M3 => 4,
+            E5M2 | F16 => 3,
+            _ => 0,
+        };
+        self.dtype.size_bits() + added
     }
 
     fn spare_bits(self) -> i64 {

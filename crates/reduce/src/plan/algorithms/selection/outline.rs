@@ -14,7 +14,7 @@ use crate::routines::select::{Order, Scalars};
 pub(crate) fn plan(call: &Checked, selection: &Selection, builder: &mut PassBuilder) -> Result<()> {
     let context = PassContext { first_index: call.problem.first_index, ..call.context() };
     let inputs = context.sources.list();
-    let (elements, dtype) = (inputs[0].buffer, inputs[0].dtype);
+    let (elements, dtype) = (PassOperand { role: Role::Elements, ..inputs[0] }, inputs[0].dtype);
     let payload = inputs.get(1).map(|&input| PassOperand { role: Role::Payload, ..input });
     let mut outputs = PassOperand::each(&call.outputs, BufferId::Output);
     for output in &mut outputs {

@@ -85,7 +85,7 @@ pub(super) fn chunk_len(steps: &Steps) -> Result<Option<usize>> {
 
 /// Plans the extrema of the chunks and the choice among them, and leaves the chosen as the list.
 pub(super) fn apply(steps: &mut Steps, chunk_len: usize) -> Result<()> {
-    let (dtype, count, scalars) = (steps.order.dtype, steps.len() / chunk_len, steps.list.scalars);
+    let (count, scalars) = (steps.len() / chunk_len, steps.list.scalars);
     // The extrema lie in the order that the elements do.
     let mut geometry = steps.list.geometry.clone();
     let along = geometry.span().strides.inputs[0];
@@ -98,16 +98,16 @@ pub(super) fn apply(steps: &mut Steps, chunk_len: usize) -> Result<()> {
         dim.strides.inputs[0] = len;
         len *= dim.len;
     }
-    let elements = steps.scratch(Role::Elements, len, dtype)?.buffer;
+    let elements = steps.scratch(Role::Elements, len, dtype::of_result(steps.order.dtype))?;
     let extrema = List { elements, payload: None, geometry, chunks: None, scalars };
     let list = std::mem::replace(&mut steps.list, extrema);
 
-    let view = |List { geometry, .. }: &List, chunk_len: usize| {
+    let view = |List { elements, geometry, .. }: &List, chunk_len: usize| {
         let along = geometry.span().strides.inputs[0];
         let axes = geometry.kept.iter().map(|dim| (dim.len, dim.strides.inputs[0]));
         let (shape, strides): (Vec<_>, Vec<_>) =
             axes.chain([(count, along * chunk_len), (chunk_len, along)]).unzip();
-        let offset = geometry.origin.inputs[0];
+        let (dtype, offset) = (elements.dtype, geometry.origin.inputs[0]);
         let view =
             View { dtype, shape: shape.into(), strides: strides.into(), offset, buffer_len: 0 };
         [View { buffer_len: view.end() as usize, ..view }]
@@ -120,7 +120,7 @@ pub(super) fn apply(steps: &mut Steps, chunk_len: usize) -> Result<()> {
     let call = Checked::new(&problem, steps.context.hardware, &strategy)?;
     let mut folds = PassBuilder::new(call.hardware, call.empty_plan());
     fold::plan(&call, &mut folds)?;
-    steps.builder.adopt(folds.finish(), elements);
+    steps.builder.adopt(folds.finish(), elements.buffer);
 
     let chosen =
         steps.scratch(Role::Positions, scalars.rows * scalars.k, steps.builder.plan.index)?;

@@ -5,7 +5,7 @@ use cubefold_tile::{CubeLayout, DrainPlan, Team};
 
 use crate::index::TaskSplit;
 use crate::memory::Role;
-use crate::plan::model::{BufferId, Family, Geometry, PassContext, PassOperand};
+use crate::plan::model::{Family, Geometry, PassContext, PassOperand};
 use crate::plan::pass::{PassBuilder, PassSpec, padded_len};
 use crate::plan::policy::{SelectPolicy, VectorAccess};
 use crate::routines::select::{DIGIT_BITS, SORTED_RUN_LEN, TILE_KEYS, histogram_len};
@@ -26,7 +26,7 @@ const SORT_EFFORT: usize = 256;
 
 /// The entries of every row, which lie along the span of `geometry`.
 pub(super) struct List {
-    pub elements: BufferId,
+    pub elements: PassOperand,
     pub payload: Option<PassOperand>,
     pub geometry: Geometry,
     /// The chunks that a prefilter chose in each row.
@@ -168,8 +168,9 @@ impl Steps<'_> {
     /// The width of the loads of a contiguous list, where they must be aligned and are.
     fn aligned_width(&self) -> Option<usize> {
         let VectorAccess::Aligned { bytes } = self.builder.policy.vectors else { return None };
-        let width =
-            (bytes / self.order.dtype.size()).min(self.context.hardware.max_width).min(MOST_WIDTH);
+        let width = (bytes / self.list.elements.dtype.size())
+            .min(self.context.hardware.max_width)
+            .min(MOST_WIDTH);
         let aligned = self.list.geometry.starts_aligned(0, self.list.geometry.span(), width);
         (aligned && self.len().is_multiple_of(width)).then_some(width)
     }
@@ -197,9 +198,8 @@ impl Steps<'_> {
             SelectConfig { step, order, only_last, contiguous, across, width, lanes, layout };
 
         let writes = |role| sinks.iter().any(|sink| sink.role == role);
-        let elements = PassOperand::new(Role::Elements, list.elements, order.dtype);
         let implied = [
-            (scans || writes(Role::Values)).then_some(PassOperand { vectors, ..elements }),
+            (scans || writes(Role::Values)).then_some(PassOperand { vectors, ..list.elements }),
             list.chunks.filter(|_| scans).map(|it| PassOperand { role: Role::Chunks, ..it }),
             list.payload.filter(|_| writes(Role::Indices)),
         ];
