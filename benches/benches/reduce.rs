@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use cubefold_benches::clock::complete;
+use criterion::{Bencher, Criterion, Throughput, criterion_group, criterion_main};
+use cubefold_benches::clock::{complete, median};
 use cubefold_benches::floor::Floor;
 use cubefold_benches::workload::Workload;
 use cubefold_kernels::op::prelude::*;
@@ -21,6 +21,16 @@ fn case(op: &str, shape: &[usize], axes: &[isize]) -> Case {
     serde_json::from_value(case).expect("the case is well formed")
 }
 
+/// Reports the floor of reading `bytes`, which keeps its own clock.
+fn one_read(client: &Client, bytes: usize) -> impl FnMut(&mut Bencher) {
+    let mut floor = Floor::fastest(client, bytes, 0).unwrap();
+    move |bencher| {
+        bencher.iter_custom(|reads| {
+            Duration::from_secs_f64(median(floor.turn().unwrap()) * 1e-6 * reads as f64)
+        })
+    }
+}
+
 /// A 64 MiB sum in several layouts, beside the read rate.
 fn sum(criterion: &mut Criterion) {
     let lane = Lane::from_env();
@@ -34,18 +44,11 @@ fn sum(criterion: &mut Criterion) {
         ("4095 columns", 4095, &[0]),
     ] {
         let mut workload = Workload::new(&lane, &case("sum", &[4096, width], axes)).unwrap();
+        let bytes = workload.input.bytes.len();
+        group.throughput(Throughput::Bytes(bytes as u64));
         if name == "whole" {
-            let floor = Floor::fastest(client, &workload.buffer(), &workload.input.bytes).unwrap();
-            let mut read = || {
-                floor.read(client, &workload.buffer());
-                Ok(())
-            };
-            group.throughput(Throughput::Bytes(floor.bytes() as u64));
-            group.bench_function("read rate", |bencher| {
-                bencher.iter(|| complete(client, &mut read).unwrap())
-            });
+            group.bench_function("read rate", one_read(client, bytes));
         }
-        group.throughput(Throughput::Bytes(workload.input.bytes.len() as u64));
         group.bench_function(name, |bencher| {
             bencher.iter(|| complete(client, || workload.call()).unwrap())
         });
@@ -78,7 +81,6 @@ fn composition(criterion: &mut Criterion) {
     let client = &lane.client;
     let input = case("sum", &[4096, 4096], &[1]).input().unwrap();
     let (x, y) = (input.upload(client), input.upload(client));
-    let floor = Floor::fastest(client, &x.handle, &input.bytes).unwrap();
     let mut group = criterion.benchmark_group("composition");
     // Each call gives one of its outputs, which is read once so that a broken kernel fails.
     let mut bench = |name: &str, call: &dyn Fn() -> Result<TensorHandle>| {
@@ -94,13 +96,7 @@ fn composition(criterion: &mut Criterion) {
     bench("built-in sum of squares", &|| reduce(SumSquares).axis(1).run(client, &x));
     bench("user's sum of squares", &|| reduce(OwnSumSquares).axis(1).run(client, &x));
     bench("dot", &|| reduce(Dot).run(client, [&x, &y]));
-    let read_both = || {
-        drop([&x, &y].map(|tensor| floor.read(client, &tensor.handle)));
-        Ok(())
-    };
-    group.bench_function("one read of both inputs", |bencher| {
-        bencher.iter(|| complete(client, read_both).unwrap())
-    });
+    group.bench_function("one read of both inputs", one_read(client, 2 * input.bytes.len()));
 }
 
 /// What batch invariance costs, and how a stream's time grows.

@@ -134,10 +134,10 @@ struct Job {
   Bytes output, offsets;
 
   void load(std::istream& words, const char* input_file) {
-    std::string op, dtype, correction;
-    int64_t skip_nan, k, largest, bounds;
+    std::string op, dtype;
+    int64_t skip_nan, bounds;
     int64_t count, offset, buffer_len, rank, rows = 1, len = 1, expected = 1;
-    words >> op >> dtype >> correction >> skip_nan >> k >> largest >> bounds;
+    words >> op >> dtype >> skip_nan >> bounds;
     words >> count >> offset >> buffer_len >> rank;
     std::vector<int64_t> axes(3 * rank);
     for (auto& number : axes) words >> number;

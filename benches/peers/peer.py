@@ -1,7 +1,6 @@
-"""Times PyTorch or NumPy for the comparison; `benches/src/protocol.rs` defines the lines."""
+"""Times one Python library for the comparison; `benches/src/protocol.rs` defines the lines."""
 
 import argparse
-import functools
 import importlib
 import itertools
 import sys
@@ -11,38 +10,67 @@ from pathlib import Path
 
 from job import Job, Way
 
+# As in `benches/src/clock.rs`.
 TURN_SECONDS = 0.02
-MOST_CALLS = 200
+MOST_SAMPLES = 200
+BATCH_US = 25
 
-Clock = Callable[[Callable[[], object]], float]
+#: Each peer's module, and the function there that gives its ways to compute a job.
+PEERS = {
+    "torch": ("torch_ways", "eager"),
+    "torch-compiled": ("torch_ways", "compiled"),
+    "jax": ("jax_ways", "jitted"),
+    "numpy": ("numpy_ways", "plain"),
+    "numpy-threads": ("numpy_ways", "threaded"),
+}
 
 
-def wall_time_us(call: Callable[[], object]) -> float:
+def wall_time_us(call: Callable[[], object], batch: int) -> float:
     start = time.perf_counter()
-    call()
-    return (time.perf_counter() - start) * 1e6
+    for _ in itertools.repeat(None, batch):
+        call()
+    return (time.perf_counter() - start) * 1e6 / batch
 
 
-def turn(way: Way, copies: int, clock: Clock) -> list[float]:
-    """A call to warm up, and then the microseconds of each timed call."""
-    calls = (functools.partial(way, copy) for copy in itertools.cycle(range(copies)))
-    clock(next(calls))
+def samples(sample: Callable[[], float]) -> list[float]:
     end = time.perf_counter() + TURN_SECONDS
-    samples = [clock(next(calls))]
-    while time.perf_counter() < end and len(samples) < MOST_CALLS:
-        samples.append(clock(next(calls)))
-    return samples
+    taken = [sample()]
+    while time.perf_counter() < end and len(taken) < MOST_SAMPLES:
+        taken.append(sample())
+    return taken
+
+
+def host_turn(way: Way) -> list[float]:
+    """The microseconds that a call takes, several times over. Short calls go in batches."""
+    call, batch = way[0], 1
+
+    def sample() -> float:
+        nonlocal batch
+        while (each := wall_time_us(call, batch)) * batch < BATCH_US:
+            batch *= 2
+        return each
+
+    call()
+    return samples(sample)
+
+
+def device_turn(way: Way) -> list[float]:
+    """The same by a GPU's own clock, with the copies of the input in turn."""
+    clock, calls = importlib.import_module("torch_ways").device_time_us, itertools.cycle(way)
+    clock(next(calls))
+    return samples(lambda: clock(next(calls)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("library", choices=["torch", "numpy"])
+    parser.add_argument("peer", choices=PEERS)
     parser.add_argument("device", choices=["cpu", "cuda"])
     parser.add_argument("input_file", type=Path)
     args = parser.parse_args()
-    library = importlib.import_module(f"{args.library}_ways")
-    on_device = [args.device] if args.library == "torch" else []
-    clock: Clock = library.device_time_us if args.device == "cuda" else wall_time_us
+    module, function = PEERS[args.peer]
+    ways_for = getattr(importlib.import_module(module), function)
+    on_device = [args.device] if module == "torch_ways" else []
+    turn = device_turn if args.device == "cuda" else host_turn
 
     ways: list[Way] = []
     for line in sys.stdin:
@@ -50,14 +78,13 @@ def main() -> None:
         try:
             reply: list[float] = []
             if verb == "case":
-                job = Job.parse(words)
-                ways = library.ways(job, args.input_file, *on_device)
+                ways = ways_for(Job.parse(words, args.input_file), *on_device)
                 reply = [len(ways)]
             elif verb == "time":
-                reply = turn(ways[int(words[0])], job.copies, clock)
+                reply = turn(ways[int(words[0])])
             print("ok", *reply, flush=True)
         except Exception as error:
-            print(repr(error), flush=True)
+            print(repr(error)[:300], flush=True)
 
 
 if __name__ == "__main__":

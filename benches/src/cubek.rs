@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use cubecl::config::autotune::AutotuneLevel;
 use cubefold_kernels::prelude::*;
-use cubefold_testkit::ops::{Args, Request};
+use cubefold_testkit::ops::Request;
 use cubefold_testkit::reference;
 use cubefold_testkit::tensor::HostTensor;
 use cubek_reduce::components::instructions::ReduceOperationConfig as Operation;
@@ -77,9 +77,11 @@ struct Loaded {
 
 impl Loaded {
     fn new(client: &Client, job: Job, input_file: &Path) -> Result<Option<Self>> {
+        let k = job.args.k.unwrap_or(0) as usize;
         let operation = match job.op.as_str() {
-            _ if job.skip_nan || job.offsets > 0 => return Ok(None),
-            "top_k" if job.largest && (1..=MOST_SLOTS).contains(&job.k) => Operation::TopK(job.k),
+            _ if job.args.skip_nan || job.args.largest == Some(false) => return Ok(None),
+            _ if job.offsets > 0 => return Ok(None),
+            "top_k" if (1..=MOST_SLOTS).contains(&k) => Operation::TopK(k),
             "sum" => Operation::Sum,
             "prod" => Operation::Prod,
             "mean" => Operation::Mean,
@@ -170,7 +172,7 @@ impl Loaded {
         let flags_or_indices = ["argmin", "argmax", "any", "all"].contains(&self.job.op.as_str());
         let dtypes = self.operation.precision(dtype, flags_or_indices.then_some(dtype::U32));
         for axis in (0..shape.len()).rev().filter(|&axis| self.axes[axis].reduced) {
-            shape[axis] = self.job.k.max(1);
+            shape[axis] = self.job.args.k.unwrap_or(1) as usize;
             let output = dense(&shape, dtypes.output);
             if tensor.dtype != dtype {
                 bail!("it reduces one axis only for this op");
@@ -210,10 +212,7 @@ impl Loaded {
     }
 
     fn check(&mut self, client: &Client, way: usize) -> Result<()> {
-        let mut request = Request::new(
-            &self.job.op,
-            Args { k: (self.job.k > 0).then_some(self.job.k as i64), ..Args::default() },
-        )?;
+        let mut request = Request::new(&self.job.op, self.job.args)?;
         request.axes = Some(
             (0..)
                 .zip(&self.job.reduced)

@@ -1,5 +1,6 @@
 //! What the criterion benchmarks and the comparison with peers share.
 
+mod allocator;
 mod chart;
 pub mod clock;
 pub mod compare;
@@ -9,6 +10,7 @@ pub mod floor;
 pub mod peer;
 pub mod protocol;
 pub mod report;
+mod roster;
 mod sweep;
 pub mod tune;
 pub mod workload;

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
+use crate::allocator;
 use crate::clock::median;
 use crate::protocol::Job;
 
-/// How long a peer may take to start and load a job, or to check its output.
-const LOADING: Duration = Duration::from_secs(90);
+/// How long a peer may take to start, load a job and compile it, or to check its output.
+const LOADING: Duration = Duration::from_secs(300);
 
 pub struct Peer {
     pub name: &'static str,
@@ -39,6 +40,7 @@ impl Peer {
     pub fn new(name: &'static str, mut command: Command, patience: Duration) -> Self {
         // OpenMP threads would otherwise spin on through the next contestant's turn.
         command.env("KMP_BLOCKTIME", "2").stdin(Stdio::piped()).stdout(Stdio::piped());
+        allocator::keep_pages_in(&mut command);
         Self { name, command, patience, process: None, job: String::new() }
     }
 
@@ -106,6 +108,7 @@ impl Peer {
 mod tests {
     use cubefold_kernels::dtype::F32;
     use cubefold_reduce::plan::View;
+    use cubefold_testkit::ops::Args;
 
     use super::*;
 
@@ -113,10 +116,8 @@ mod tests {
         let view = View::dense(F32, &[2, 3]);
         Job {
             op: "var".into(),
-            correction: 1.0,
-            skip_nan: true,
-            k: 3,
-            largest: false,
+            args: Args { correction: Some(1.0), skip_nan: true, ..Args::default() },
+            with: [("weight".into(), ("f16".into(), vec![1, 3]))].into(),
             offsets: 4,
             copies: 2,
             view,

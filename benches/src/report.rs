@@ -47,6 +47,11 @@ fn figure(value: Option<f64>, decimals: usize) -> String {
     value.map_or("-".into(), |value| format!("{value:.decimals$}"))
 }
 
+/// Microseconds, with at least two significant digits.
+fn time(us: Option<f64>) -> String {
+    figure(us, us.map_or(0, |us| (1.0 - us.log10().floor()).clamp(0.0, 3.0) as usize))
+}
+
 fn table(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
     let width =
         |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
@@ -86,10 +91,10 @@ impl fmt::Display for Report {
         let row = |timing: &&Timing| {
             let mut row = vec![
                 timing.id.escape_debug().to_string(),
-                figure(Some(timing.ours_us), 0),
-                figure(Some(timing.floor_us), 0),
+                time(Some(timing.ours_us)),
+                time(Some(timing.floor_us)),
             ];
-            row.extend(peers.iter().map(|peer| figure(timing.peers_us.get(peer).copied(), 0)));
+            row.extend(peers.iter().map(|peer| time(timing.peers_us.get(peer).copied())));
             row.extend([
                 figure(timing.lead(), 2),
                 figure(Some(timing.over_floor()), 2),
@@ -122,7 +127,7 @@ impl fmt::Display for Report {
         table(f, &rows)?;
 
         if !self.missing.is_empty() {
-            writeln!(f, "missing, as their op does not exist: {}", self.missing.join(", "))?;
+            writeln!(f, "missing, as their op does not exist yet: {}", self.missing.join(", "))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
         self.failed.iter().try_for_each(|failure| writeln!(f, "FAILED {failure}"))

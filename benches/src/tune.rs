@@ -10,8 +10,12 @@ use crate::workload::Workload;
 
 /// Prints, for each case, the default plan and then each variation's time over the default's.
 pub fn run(lane: &Lane, selection: &Selection) -> Result<()> {
-    for (case, way) in selection.cases(lane)? {
-        if case.request().is_err() || !lane.hardware.types.contains(case.dtype) {
+    let (cases, missing) = selection.cases(lane)?;
+    for id in missing {
+        println!("SKIP {id}: its op does not exist yet");
+    }
+    for (case, way) in cases {
+        if !lane.hardware.types.contains(case.dtype) {
             continue;
         }
         let mut workload = Workload::called(lane, &case, way)?;

@@ -63,6 +63,8 @@ pub struct Workload {
     pub rotation: Rotation,
     /// The first call, which compiles any kernel that is new.
     pub first_call_us: f64,
+    /// The size of the outputs.
+    pub written_bytes: usize,
 }
 
 impl Workload {
@@ -82,6 +84,7 @@ impl Workload {
             input,
             rotation,
             first_call_us: 0.0,
+            written_bytes: 0,
         };
         clock::complete(&lane.client, || Ok(()))?;
         let start = Instant::now();
@@ -96,7 +99,9 @@ impl Workload {
         self.outputs = self.queue(if self.way == Way::Stream { Way::Stream } else { Way::Run })?;
         let outputs =
             self.outputs.iter().map(|output| HostTensor::download(&self.lane.client, output));
-        reference::check(&self.request, &self.input, None, &outputs.collect::<Result<Vec<_>>>()?)
+        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        self.written_bytes = outputs.iter().map(|output| output.bytes.len()).sum();
+        reference::check(&self.request, &self.input, None, &outputs)
     }
 
     /// Queues the public call, with its planning and allocation.
@@ -114,10 +119,11 @@ impl Workload {
         }?)
     }
 
-    /// The next copy's whole buffer.
-    pub fn buffer(&mut self) -> cubecl::server::Handle {
-        let mut buffer = self.rotation.turn().handle.clone();
-        buffer.offset_start = None;
-        buffer
+    /// The size of the input, of the further operands of its `case`, and of 32-bit offsets.
+    pub fn read_bytes(&self, case: &Case) -> usize {
+        let with =
+            case.with.values().map(|it| it.shape.iter().product::<usize>() * it.dtype.size());
+        let offsets = self.request.offsets.as_ref().map_or(0, Vec::len);
+        self.input.bytes.len() + with.sum::<usize>() + size_of::<u32>() * offsets
     }
 }

@@ -1,6 +1,7 @@
 //! Set-up, the back-end matrix and benchmarks. It does not depend on CubeCL, so it builds in seconds.
 
 mod backend;
+mod bench;
 mod cargo;
 mod demo;
 mod endure;
@@ -45,28 +46,7 @@ enum Task {
         args: Vec<OsString>,
     },
     /// Times a suite beside its peers.
-    Bench {
-        #[command(flatten)]
-        on: On,
-        /// A file in the case format. By default, the suite for the back end.
-        #[arg(long)]
-        suite: Option<PathBuf>,
-        /// In place of a suite, a few hundred random problems from this seed, beside PyTorch.
-        #[arg(long, value_name = "SEED", conflicts_with = "suite")]
-        sweep: Option<u32>,
-        /// Only cases whose id or class contains this.
-        #[arg(long)]
-        filter: Option<String>,
-        /// Also writes the timings to this file.
-        #[arg(long)]
-        json: Option<PathBuf>,
-        /// Also draws the lead over the best peer, as SVG, in this file.
-        #[arg(long)]
-        chart: Option<PathBuf>,
-        /// Times cubefold and the floor only, and sets up no peer.
-        #[arg(long)]
-        no_peers: bool,
-    },
+    Bench(bench::Options),
     /// Runs the criterion benchmarks whose names contain FILTER.
     Criterion {
         filter: Option<String>,
@@ -123,27 +103,7 @@ fn perform(task: Task) -> Result<ExitCode> {
             let lab = Build::Llvm.prepare()?.lab()?;
             finish(Command::new(lab).arg("dump").args(args))
         }
-        Task::Bench { on: On { backend }, suite, sweep, filter, json, chart, no_peers } => {
-            let build = backend.prepare()?;
-            let mut bench = backend.command(if no_peers {
-                build.lab()?
-            } else {
-                build.lab_with_peers(None)?
-            });
-            let default = if backend == Backend::Cpu { "cpu.jsonl" } else { "gpu.jsonl" };
-            let suite = suite.unwrap_or(cargo::root().join("benches/suites").join(default));
-            match sweep {
-                Some(seed) => bench.args(["bench", "--sweep", &seed.to_string()]),
-                None => bench.args(["bench", "--suite"]).arg(suite),
-            };
-            bench.args(chart.iter().flat_map(|chart| ["--chart".as_ref(), chart.as_os_str()]));
-            bench.args(filter.iter().flat_map(|filter| ["--filter", filter]));
-            bench.args(json.iter().flat_map(|json| ["--json".as_ref(), json.as_os_str()]));
-            if !no_peers {
-                setup::peers(backend, &mut bench)?;
-            }
-            finish(&mut bench)
-        }
+        Task::Bench(options) => finish(&mut options.command()?),
         Task::Criterion { filter, on: On { backend } } => {
             let mut bench = backend.prepare()?.cargo("bench");
             finish(

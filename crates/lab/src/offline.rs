@@ -12,6 +12,7 @@ use cubefold_testkit::codegen::{self, hazards, targets};
 use cubefold_testkit::conform::Tally;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::lane::Backend;
+use cubefold_testkit::suite::Suite;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Form {
@@ -45,11 +46,10 @@ pub struct Dump {
 
 impl Dump {
     pub fn run(&self) -> Result<()> {
-        let cases = Case::load_all(&self.file)?;
-        let case = cases
-            .iter()
-            .find(|case| case.id == self.id)
-            .with_context(|| format!("{} has no case `{}`", self.file.display(), self.id))?;
+        let cases = Suite::load(&self.file)?.cases;
+        let case = cases.iter().find(|case| case.id == self.id).with_context(|| {
+            format!("{} has no case `{}` that can run", self.file.display(), self.id)
+        })?;
         let hardware = self.device.hardware();
         let plan = case.request()?.plan_new(&hardware, &case.view())?;
         for pass in &plan.passes {
@@ -104,7 +104,7 @@ impl Compile {
         for &device in devices {
             let mut audit = Audit::new(device, self.cuda_tools.as_deref(), nvcc_every);
             if let Some(suite) = &self.suite {
-                Case::load_all(suite)?.iter().for_each(|case| audit.case(case, true));
+                Suite::runnable(suite)?.iter().for_each(|case| audit.case(case, true));
             }
             for file in &self.files {
                 Case::load_all(file)?
@@ -157,5 +157,5 @@ impl Browser {
 }
 
 fn load_all(files: &[PathBuf]) -> Result<Vec<Case>> {
-    Ok(files.iter().map(|file| Case::load_all(file)).collect::<Result<Vec<_>>>()?.concat())
+    Ok(files.iter().map(|file| Suite::runnable(file)).collect::<Result<Vec<_>>>()?.concat())
 }

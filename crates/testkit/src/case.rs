@@ -139,18 +139,29 @@ impl Fill {
     }
 }
 
+impl Operand {
+    pub fn tensor(&self) -> Result<HostTensor> {
+        tensor(View::dense(self.dtype, &self.shape), (&self.data, &self.fill), &self.set)
+    }
+}
+
+/// Each line of a file that is not blank, parsed.
+pub(crate) fn lines<T: de::DeserializeOwned>(path: &Path) -> Result<Vec<Result<T>>> {
+    let text =
+        std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let lines = (1..)
+        .zip(text.trim_start_matches('\u{feff}').lines())
+        .filter(|(_, line)| !line.trim().is_empty());
+    let parse = |(number, line)| {
+        serde_json::from_str(line).with_context(|| format!("{}:{number}", path.display()))
+    };
+    Ok(lines.map(parse).collect())
+}
+
 impl Case {
     /// The cases of a file. A line that does not parse is an error in its place.
     pub fn load(path: &Path) -> Result<Vec<Result<Self>>> {
-        let text = std::fs::read_to_string(path)
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        let lines = (1..)
-            .zip(text.trim_start_matches('\u{feff}').lines())
-            .filter(|(_, line)| !line.trim().is_empty());
-        let parse = |(number, line)| {
-            serde_json::from_str(line).with_context(|| format!("{}:{number}", path.display()))
-        };
-        Ok(lines.map(parse).collect())
+        lines(path)
     }
 
     /// The cases of a file in which every line must parse.
@@ -179,9 +190,7 @@ impl Case {
         let named: Vec<_> = self.with.keys().map(String::as_str).collect();
         let expected = ops::second_input(&self.op);
         ensure!(named == expected.as_slice(), "`with` of `{}` must be {expected:?}", self.op);
-        let dense =
-            |it: &Operand| tensor(View::dense(it.dtype, &it.shape), (&it.data, &it.fill), &it.set);
-        request.second = self.with.values().next().map(dense).transpose()?;
+        request.second = self.with.values().next().map(Operand::tensor).transpose()?;
         request.axes.clone_from(&self.axes);
         request.offsets.clone_from(&self.offsets);
         if let Some(lengths) = &self.lengths {

@@ -14,6 +14,7 @@ pub mod number;
 pub mod ops;
 pub mod reference;
 pub mod simulate;
+pub mod suite;
 pub mod tensor;
 pub mod trial;
 pub mod trials;

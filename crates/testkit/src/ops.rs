@@ -12,13 +12,13 @@ use cubefold_kernels::prelude::*;
 use cubefold_kernels::{Hardware, Inputs, Plan, Reduction, Result, Strategy};
 use cubefold_reduce::plan::{Extent, Problem, Segmented, TypeChoice, View, plan};
 use cubefold_tile::InitFrom;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::lane::Lane;
 use crate::tensor::HostTensor;
 
 /// The `args` of a case.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Args {
     pub k: Option<i64>,

@@ -10,6 +10,7 @@ use cubefold_reduce::plan::Pass;
 use cubefold_testkit::case::Case;
 use cubefold_testkit::described::Described;
 use cubefold_testkit::simulate::{Traffic, check_limits, simulate};
+use cubefold_testkit::suite::Suite;
 use cubefold_testkit::trial::{Call, Layout, Planned, Trial};
 use cubefold_testkit::{codegen, ops, trials};
 
@@ -20,7 +21,7 @@ fn walk(hardware: &Hardware, planned: &Planned) -> anyhow::Result<Traffic> {
 
 fn suite(name: &str) -> impl Iterator<Item = Case> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/suites").join(name);
-    Case::load_all(&path).unwrap().into_iter()
+    Suite::runnable(&path).unwrap().into_iter()
 }
 
 #[test]

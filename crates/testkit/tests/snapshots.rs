@@ -10,6 +10,7 @@ use cubefold_kernels::{DrainPlan, Merge, Sharing, Strategy};
 use cubefold_testkit::case::Case;
 use cubefold_testkit::codegen::{define, kernel, outline};
 use cubefold_testkit::described::Described::{self, Cpu64, H100, Webgpu};
+use cubefold_testkit::suite::Suite;
 use cubefold_testkit::trial::{Call, Layout, Trial};
 use cubefold_tile::int;
 
@@ -115,7 +116,7 @@ fn integer_folding_leaves_no_dead_arithmetic() {
 
 fn suite(name: &str) -> Vec<Case> {
     let suites = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../benches/suites");
-    Case::load_all(&suites.join(name)).unwrap()
+    Suite::runnable(&suites.join(name)).unwrap()
 }
 
 /// One snapshot has every plan, and one for each class has the kernels that its cases need first.

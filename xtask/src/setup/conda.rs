@@ -44,17 +44,17 @@ pub fn python_linters() -> Result<PathBuf> {
     environment("lint", &["ruff", "mypy"])
 }
 
-/// Sets up the peers of `backend`, and tells `bench` where they are.
-pub fn peers(backend: Backend, bench: &mut Command) -> Result<()> {
+/// Sets up the peers of `backend`, and gives the flags that tell the comparison where they are.
+pub fn peers(backend: Backend) -> Result<Vec<(&'static str, PathBuf)>> {
     let packages: &[&str] = match backend {
-        Backend::Cpu => &["pytorch-cpu", "numpy"],
+        Backend::Cpu => &["pytorch-cpu", "numpy", "jax", "jaxlib=*=cpu*"],
         Backend::Cuda => &["pytorch-gpu", "numpy"],
-        Backend::Wgpu | Backend::Vulkan | Backend::Hip => return Ok(()),
+        Backend::Wgpu | Backend::Vulkan | Backend::Hip => return Ok(Vec::new()),
     };
     let python = environment(&format!("peers-{}", backend.name()), packages)?.join("python");
-    bench.arg("--peers").arg(cargo::root().join("benches/peers")).arg("--python").arg(python);
+    let mut flags = vec![("--peers", cargo::root().join("benches/peers")), ("--python", python)];
     if backend == Backend::Cuda {
-        bench.arg("--nvcc").arg(cuda_tools()?.join("nvcc"));
+        flags.push(("--nvcc", cuda_tools()?.join("nvcc")));
     }
-    Ok(())
+    Ok(flags)
 }

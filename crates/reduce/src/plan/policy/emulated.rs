@@ -25,5 +25,7 @@ pub(super) fn policy(hardware: &Hardware) -> Policy {
     let mut policy = gpu.into_policy(hardware);
     // It reads no faster than it inserts.
     policy.select.prefilters_insertion = false;
+    // The cubes of a radix round are large, and there must still be one for each thread.
+    policy.select.radix_units *= 2;
     policy
 }
