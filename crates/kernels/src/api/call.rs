@@ -116,6 +116,11 @@ impl<'a> Call<'a> {
             first_index: options.first_index,
             batch_invariant: options.batch_invariant,
             partial,
+            in_place: std::array::from_fn(|at| {
+                let (_, input) = inputs.iter(Operand::Input).nth(at)?;
+                let mut outputs = outputs.iter(Operand::Output);
+                outputs.position(|(_, output)| tensor::same(output, input)).map(|at| at as u8)
+            }),
         };
         let plan = plan(&problem, &options.hardware(client), &options.strategy)?;
 
@@ -125,6 +130,8 @@ impl<'a> Call<'a> {
                 .map(|(buffer, Segmented { offsets, .. })| (Operand::Offsets, (buffer, offsets)));
             let mut others = inputs
                 .iter(Operand::Input)
+                .zip(plan.in_place)
+                .filter_map(|(input, output)| (output != Some(at as u8)).then_some(input))
                 .chain(offsets)
                 .chain(outputs.iter(Operand::Output).take(at));
             if let Some((other, _)) = others.find(|&(_, other)| tensor::overlap(output, other)) {

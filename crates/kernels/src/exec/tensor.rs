@@ -70,3 +70,8 @@ pub(crate) fn overlap(a: (&Handle, &View), b: (&Handle, &View)) -> bool {
     a.0.memory.descriptor().id == b.0.memory.descriptor().id
         && first.start.max(second.start) < first.end.min(second.end)
 }
+
+/// Whether two checked views have the same element at each index.
+pub(crate) fn same(a: (&Handle, &View), b: (&Handle, &View)) -> bool {
+    overlap(a, b) && a.0.offset_start == b.0.offset_start && a.1.has_elements_of(b.1)
+}

@@ -72,6 +72,25 @@ pub(super) fn load<N: Size>(
     }
 }
 
+/// Writes every lane of `view`.
+#[cube]
+pub(super) fn store_whole<N: Size>(
+    data: &mut [Stored],
+    view: &MaskedView,
+    vector: Vector<Stored, N>,
+    #[comptime] access: Option<CpuAccess>,
+) {
+    let access = applicable(view, access).comptime();
+    if comptime!(access.is_some()) {
+        call_store::<N>(comptime!(access.unwrap()), &mut data[view.offset], vector);
+    } else {
+        #[unroll]
+        for lane in 0..N::value() {
+            data[view.element(lane)] = vector.extract(lane);
+        }
+    }
+}
+
 /// Writes the lanes of `view` that are in range.
 #[cube]
 pub(super) fn store<N: Size>(

@@ -247,6 +247,26 @@ impl TensorRef {
         stored
     }
 
+    /// Writes slot `slot` of `state` to the whole vector at `at`, whose lanes are `lanes` apart.
+    pub(crate) fn write_whole<N: Size>(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        state: &State,
+        #[comptime] slot: usize,
+    ) {
+        let width = N::value().comptime();
+        let view = self.view(at, lanes, Window::leading(width));
+        let value = narrow::<N>(state, slot, comptime!(self.spec.dtype));
+        if comptime!(self.spec.vectors.is_some()) {
+            let mut vectors = typed::<Vector<Stored, N>>(&self.vectors);
+            vectors[view.offset / width] = value;
+        } else {
+            let mut scalars = typed::<Stored>(&self.scalars);
+            access::store_whole::<N>(&mut scalars[..], &view, value, comptime!(self.access));
+        }
+    }
+
     /// Writes slot `slot` of `state` to the cells of `view`, by atomic add if `atomic`.
     pub(crate) fn write<N: Size>(
         &self,

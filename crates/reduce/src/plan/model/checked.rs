@@ -59,7 +59,7 @@ impl<'a> Checked<'a> {
 
     /// Whether the outputs have no elements.
     pub fn is_empty(&self) -> bool {
-        self.shape.cells == 0 || self.shape.results == 0
+        self.shape.output_len() == 0
     }
 
     pub fn empty_plan(&self) -> Plan {

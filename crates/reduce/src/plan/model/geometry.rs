@@ -71,9 +71,9 @@ impl Geometry {
         let (mut position, mut output_axis) = (usize::from(positions), outputs[0].shape.len());
         let axes = shape.lens.iter().zip(&shape.reduced).rev();
         for (from_end, (&len, &is_reduced)) in axes.enumerate() {
-            output_axis -= usize::from(!(is_reduced && shape.drops));
+            output_axis -= usize::from(!(is_reduced && shape.drops && !shape.per_element));
             let mut strides = PerOperand::default();
-            if !is_reduced || shape.results > 1 {
+            if !is_reduced || shape.results > 1 || shape.per_element {
                 strides.outputs = each(outputs, |view| view.strides[output_axis]);
             }
             if len == 1 || is_reduced && shape.count == 0 {

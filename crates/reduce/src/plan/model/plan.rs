@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cubecl::prelude::{AddressType, ElemType};
 use smallvec::SmallVec;
 
-use super::{BufferId, States, View};
+use super::{BufferId, InPlace, States, View};
 use crate::index::IterSpace;
 use crate::memory::TensorSpec;
 use crate::op::Signature;
@@ -27,6 +27,8 @@ pub struct Plan {
     pub passes: Vec<Pass>,
     /// What the outputs are, if they are a fold's states, and the elements in each.
     pub states: Option<(Box<States>, usize)>,
+    /// For each input, the output that may overwrite it. No other tensors may overlap an output.
+    pub in_place: InPlace,
 }
 
 /// One launch.
@@ -79,8 +81,8 @@ pub struct PassTensors {
 
 impl Plan {
     pub(crate) fn new(signature: Signature, index: ElemType, outputs: SmallVec<[View; 2]>) -> Self {
-        let (scratch, passes) = Default::default();
-        Self { signature, index, outputs, scratch, passes, states: None }
+        let (scratch, passes, in_place) = Default::default();
+        Self { signature, index, outputs, scratch, passes, states: None, in_place }
     }
 }
 

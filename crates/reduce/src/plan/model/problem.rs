@@ -46,7 +46,12 @@ pub struct Problem<'a> {
     pub batch_invariant: bool,
     /// Whether the outputs are the op's states, for later plans to merge and finish.
     pub partial: bool,
+    /// For each input, the output that has its very memory and view, if one has.
+    pub in_place: InPlace,
 }
+
+/// For each input, the output that overwrites it.
+pub type InPlace = [Option<u8>; MAX_INPUTS];
 
 /// The shape that the inputs broadcast to, divided into kept and reduced axes.
 pub(crate) struct AxisSplit {
@@ -60,14 +65,24 @@ pub(crate) struct AxisSplit {
     pub drops: bool,
     /// The length of a reduced axis in the outputs.
     pub results: usize,
+    /// Whether the outputs have a value for each element, and so the inputs' shape.
+    pub per_element: bool,
 }
 
 impl AxisSplit {
     /// The shape of the outputs.
     pub fn result_shape(&self) -> SmallVec<[usize; 6]> {
+        if self.per_element {
+            return self.lens.clone();
+        }
         let axes =
             self.lens.iter().zip(&self.reduced).filter(|&(_, &reduced)| !(reduced && self.drops));
         axes.map(|(&len, &reduced)| if reduced { self.results } else { len }).collect()
+    }
+
+    /// The elements in each output.
+    pub fn output_len(&self) -> u128 {
+        self.cells as u128 * if self.per_element { self.count } else { self.results } as u128
     }
 
     /// Checks that exactly one axis is reduced. With `results`, it stays and has that length.
@@ -94,6 +109,7 @@ impl<'a> Problem<'a> {
             first_index: 0,
             batch_invariant: false,
             partial: false,
+            in_place: InPlace::default(),
         }
     }
 
@@ -119,7 +135,8 @@ impl<'a> Problem<'a> {
         within("the number of elements", cells.max(1).saturating_mul(count.max(1)), MAX_ELEMENTS)?;
         within("the last index", self.first_index as u128 + count, usize::MAX / 2)?;
         let (cells, count) = (cells as usize, count as usize);
-        Ok(AxisSplit { lens, reduced, cells, count, drops: self.drop_axes, results: 1 })
+        let drops = self.drop_axes;
+        Ok(AxisSplit { lens, reduced, cells, count, drops, results: 1, per_element: false })
     }
 
     fn broadcast(&self) -> Result<SmallVec<[usize; 6]>> {
@@ -154,7 +171,7 @@ impl<'a> Problem<'a> {
         let expected = shape.result_shape();
         let Some(given) = self.outputs else {
             let dense = |&dtype: &ElemType| {
-                let bytes = shape.cells as u128 * shape.results as u128 * dtype.size() as u128;
+                let bytes = shape.output_len() * dtype.size() as u128;
                 within("an output's size in bytes", bytes, hardware.max_buffer_bytes)?;
                 Ok(View::dense(dtype, &expected))
             };

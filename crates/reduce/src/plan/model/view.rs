@@ -78,6 +78,12 @@ impl View {
         Ok(())
     }
 
+    /// Whether, in one buffer, it and `other` have the same element at each index.
+    pub fn has_elements_of(&self, other: &Self) -> bool {
+        (self.dtype, self.offset, &self.shape) == (other.dtype, other.offset, &other.shape)
+            && self.axes().zip(other.axes()).all(|(own, other)| own == other || own.0 == 1)
+    }
+
     /// Whether its elements are the whole of its buffer, given that none share memory.
     pub(crate) fn fills_buffer(&self) -> bool {
         self.shape.iter().fold(1, |all, &len| len.saturating_mul(all)) == self.buffer_len

@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 
 use crate::dtype;
 use crate::memory::TensorSpec;
-use crate::plan::model::{Binding, BufferId, PassOperand, PassTensors};
+use crate::op::MAX_INPUTS;
+use crate::plan::model::{Binding, BufferId, Hardware, InPlace, PassOperand, PassTensors};
 
 /// What a kernel does with some operands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,37 +17,51 @@ pub(super) enum Access {
     AtomicAdd,
 }
 
-#[derive(Default)]
 pub(super) struct Binder {
     pub tensors: PassTensors,
     pub buffers: SmallVec<[BufferId; 6]>,
     /// Whether the device can read bytes only as parts of words.
-    pub bytes_in_words: bool,
+    bytes_in_words: bool,
+    /// For each input, the sink of this pass that overwrites it.
+    overwritten: [Option<PassOperand>; MAX_INPUTS],
 }
 
 impl Binder {
+    /// A binder for a pass with `sinks`. An input that one of them overwrites is read through that
+    /// sink's binding: WebGPU refuses a second one, and LLVM takes two never to overlap.
+    pub fn new(hardware: &Hardware, in_place: &InPlace, sinks: &[PassOperand]) -> Self {
+        let sink = |at: u8| sinks.iter().find(|sink| sink.buffer == BufferId::Output(at.into()));
+        let overwritten = in_place.map(|output| output.and_then(sink).copied());
+        let (tensors, buffers) = Default::default();
+        Self { tensors, buffers, bytes_in_words: !hardware.has_bytes(), overwritten }
+    }
+
     /// Adds `operands`, whose strides start at place `first` of the offsets.
     pub fn add(&mut self, operands: &[PassOperand], first: usize, access: Access) {
         let atomic = access == Access::AtomicAdd;
-        let written = atomic || access == Access::Write;
+        let is_sink = atomic || access == Access::Write;
         for (at, operand) in operands.iter().enumerate() {
             let PassOperand { role, buffer, dtype, follows, vectors } = *operand;
+            let layer = operands[..at].iter().filter(|other| other.buffer == buffer).count();
+            let vectors = vectors.filter(|_| access != Access::ReadScalars);
+            let sink = if let BufferId::Input(at) = buffer { self.overwritten[at] } else { None };
+            let (buffer, vectors) = sink.map_or((buffer, vectors), |it| (it.buffer, it.vectors));
+            let written = is_sink || sink.is_some();
             let in_words = self.bytes_in_words && dtype.size() == 1;
             let stored = if in_words { dtype::U32 } else { dtype::stored(dtype) };
             let binding = Binding { dtype: stored, width: 1, written, amended: false, atomic };
             let of_vectors = |width| if in_words { binding } else { Binding { width, ..binding } };
-            let vectors = vectors.filter(|_| access != Access::ReadScalars);
             let spec = TensorSpec {
                 role,
                 dtype,
                 operand: first + follows,
-                layer: operands[..at].iter().filter(|other| other.buffer == buffer).count(),
+                layer,
                 // Edges are read as scalars. Vectors are written only where there are no edges.
                 scalars: (!written || vectors.is_none()).then(|| self.bind(buffer, binding)),
                 vectors: vectors.map(|width| self.bind(buffer, of_vectors(width))),
                 in_words,
             };
-            if written { self.tensors.sinks.push(spec) } else { self.tensors.sources.push(spec) }
+            if is_sink { self.tensors.sinks.push(spec) } else { self.tensors.sources.push(spec) }
         }
     }
 

@@ -14,7 +14,7 @@ use crate::error::within;
 use crate::index::{Axis, FIRST_INPUT, IterSpace, Joining, Offsets, Segmenting, TaskSplit};
 use crate::op::MAX_OUTPUTS;
 use crate::plan::model::{BufferId, Dim, FoldOperands, Geometry, Hardware, Operands, Pass};
-use crate::plan::model::{PassContext, PerOperand, Plan, layers, require};
+use crate::plan::model::{PassContext, PerOperand, Plan, Problem, layers, require};
 use crate::plan::policy::{Policy, Schedule};
 use crate::routines::Routine;
 
@@ -54,6 +54,12 @@ pub(crate) struct PassBuilder {
 impl PassBuilder {
     pub fn new(hardware: &Hardware, plan: Plan) -> Self {
         Self { hardware: *hardware, policy: Policy::of(hardware), plan }
+    }
+
+    /// Lets outputs overwrite the inputs that they are. A unit must then read an element before it
+    /// writes it, and no other unit or later pass may read it.
+    pub fn allow_in_place(&mut self, problem: &Problem) {
+        self.plan.in_place = problem.in_place;
     }
 
     /// Adds scratch memory for `len` elements.
@@ -100,8 +106,7 @@ impl PassBuilder {
 
     fn bind(&self, spec: &PassSpec) -> Result<Binder> {
         let bind = |read| {
-            let bytes_in_words = !self.hardware.has_bytes();
-            let mut binder = Binder { bytes_in_words, ..Binder::default() };
+            let mut binder = Binder::new(&self.hardware, &self.plan.in_place, &spec.sinks);
             binder.add(&spec.sources, FIRST_INPUT, read);
             let write = if spec.atomic { Access::AtomicAdd } else { Access::Write };
             binder.add(&spec.sinks, FIRST_INPUT + spec.strided[0], write);

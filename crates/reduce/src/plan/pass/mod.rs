@@ -2,6 +2,7 @@
 
 mod bindings;
 mod builder;
+mod elements;
 mod fold;
 mod loads;
 mod tiling;
