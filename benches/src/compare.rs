@@ -10,7 +10,7 @@ use cubefold_testkit::case::Case;
 use cubefold_testkit::lane::Lane;
 use cubefold_testkit::suite::Suite;
 
-use crate::clock::{median, turn};
+use crate::clock::median;
 use crate::floor::Floor;
 use crate::peer::Peer;
 use crate::protocol::Job;
@@ -75,6 +75,9 @@ pub struct Options {
     /// The turns that each contestant takes at each case. By default 7, or 2 in a sweep.
     #[arg(long)]
     rounds: Option<NonZeroUsize>,
+    /// On the CPU, times calls with a client and not host calls.
+    #[arg(long)]
+    client: bool,
     #[command(flatten)]
     roster: Roster,
 }
@@ -82,6 +85,7 @@ pub struct Options {
 /// Prints the table. It is an error, at the end, if cubefold failed a case.
 pub fn run(lane: &Lane, backend: &str, options: &Options) -> Result<()> {
     allocator::keep_pages();
+    let lane = &lane.on_host(!options.client);
     let (cases, missing) = options.selection.cases(lane)?;
     let sweeping = options.selection.sweep.is_some();
     let rounds = options.rounds.map_or(if sweeping { SWEEP_ROUNDS } else { ROUNDS }, Into::into);
@@ -143,7 +147,7 @@ fn time_case(
     let (mut ours, mut floors) = (Vec::new(), Vec::new());
     for round in 0..rounds {
         std::thread::sleep(PAUSE);
-        ours.extend(turn(client, || workload.call())?);
+        ours.extend(workload.turn()?);
         std::thread::sleep(PAUSE);
         floors.extend(floor.turn()?);
         let least = |samples: &[f64]| samples.iter().copied().fold(f64::INFINITY, f64::min);

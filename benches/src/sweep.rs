@@ -60,7 +60,7 @@ impl Dice {
             )
         };
         let axes = (0..rank).map(&mut axis).collect();
-        (name, Layout { axes, offset: if sliced { self.below(9) } else { 0 }, slack: 0 })
+        (name, Layout { axes, offset: if sliced { self.below(9) } else { 0 }, ..Layout::default() })
     }
 
     fn problem(&mut self) -> (Case, Way) {

@@ -5,10 +5,13 @@ use std::time::Instant;
 use anyhow::Result;
 use cubefold_kernels::prelude::*;
 use cubefold_testkit::case::Case;
+use cubefold_testkit::guarded::host_view;
+use cubefold_testkit::host::{HostCall, to_tensor};
 use cubefold_testkit::lane::Lane;
 use cubefold_testkit::ops::{Request, Target};
 use cubefold_testkit::reference;
 use cubefold_testkit::tensor::HostTensor;
+use cubefold_tile::InitFrom;
 
 use crate::clock;
 
@@ -53,8 +56,41 @@ pub enum Way {
     Stream,
 }
 
+/// A host call and its tensors, which lie where the allocator put them, as a caller's would.
+struct OnHost {
+    call: HostCall,
+    /// They borrow from the workload, which keeps those bytes as they are for as long as it lives.
+    inputs: Vec<HostView<'static>>,
+    /// The results of the call that was checked.
+    outputs: Vec<HostTensor>,
+}
+
+impl OnHost {
+    fn new(lane: &Lane, request: &Request, input: &HostTensor) -> Result<Self> {
+        let inputs = request.inputs(input).into_iter().map(|tensor| {
+            // SAFETY: as the field says. Moving a `Vec` does not move its bytes.
+            host_view(&tensor.view, unsafe { &*std::ptr::from_ref(&tensor.bytes[..]) })
+        });
+        let inputs = inputs.collect::<Result<_, _>>()?;
+        Ok(Self { call: request.host_call(lane)?, inputs, outputs: Vec::new() })
+    }
+
+    fn call(&mut self, way: Way) -> Result<Vec<HostArray>> {
+        let init = match way {
+            Way::Into => InitFrom::Identity,
+            Way::Onto => InitFrom::Cell,
+            _ => return Ok((self.call)(&self.inputs, None)?),
+        };
+        let outputs = self.outputs.iter_mut().map(|HostTensor { view, bytes }| {
+            HostViewMut::from_bytes(view.dtype, bytes, &view.shape[..])
+        });
+        Ok((self.call)(&self.inputs, Some((outputs.collect::<Result<_, _>>()?, init)))?)
+    }
+}
+
 pub struct Workload {
     way: Way,
+    host: Option<OnHost>,
     /// The results of the call that was checked.
     outputs: Vec<TensorHandle>,
     pub lane: Lane,
@@ -76,8 +112,12 @@ impl Workload {
     pub fn called(lane: &Lane, case: &Case, way: Way) -> Result<Self> {
         let (request, input) = (case.request()?, case.input()?);
         let rotation = Rotation::new(&lane.client, &input);
+        // A stream needs a client.
+        let lane = &lane.on_host(lane.host && way != Way::Stream);
+        let host = lane.host.then(|| OnHost::new(lane, &request, &input)).transpose()?;
         let mut workload = Self {
             way: Way::Run,
+            host,
             outputs: Vec::new(),
             lane: lane.clone(),
             request,
@@ -96,17 +136,33 @@ impl Workload {
     }
 
     pub fn check(&mut self) -> Result<()> {
-        self.outputs = self.queue(if self.way == Way::Stream { Way::Stream } else { Way::Run })?;
-        let outputs =
-            self.outputs.iter().map(|output| HostTensor::download(&self.lane.client, output));
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
+        let outputs = if let Some(host) = &mut self.host {
+            host.outputs = host.call(Way::Run)?.iter().map(to_tensor).collect();
+            host.outputs.clone()
+        } else {
+            self.outputs =
+                self.queue(if self.way == Way::Stream { Way::Stream } else { Way::Run })?;
+            let outputs = self.outputs.iter().map(|it| HostTensor::download(&self.lane.client, it));
+            outputs.collect::<Result<_>>()?
+        };
         self.written_bytes = outputs.iter().map(|output| output.bytes.len()).sum();
         reference::check(&self.request, &self.input, None, &outputs)
     }
 
-    /// Queues the public call, with its planning and allocation.
+    /// Makes or queues the public call, with its planning and allocation.
     pub fn call(&mut self) -> Result<()> {
-        self.queue(self.way).map(drop)
+        match &mut self.host {
+            Some(host) => host.call(self.way).map(drop),
+            None => self.queue(self.way).map(drop),
+        }
+    }
+
+    /// One turn at the call; see [`clock::turn`].
+    pub fn turn(&mut self) -> Result<Vec<f64>> {
+        match self.host {
+            Some(_) => clock::host_turn(|| self.call()),
+            None => clock::turn(&self.lane.client.clone(), || self.call()),
+        }
     }
 
     fn queue(&mut self, way: Way) -> Result<Vec<TensorHandle>> {

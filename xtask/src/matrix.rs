@@ -194,6 +194,9 @@ impl Lanes {
             Err(error) => return report.lane(name, || Err(error)),
         };
         report.lane(name, || self.on_device(&[], true));
+        if self.backend == Backend::Cpu {
+            report.lane("cpu, host calls", || self.on_host());
+        }
         if !self.backend.is_wgpu() {
             return;
         }
@@ -262,6 +265,13 @@ impl Lanes {
             steps.iter().filter(|(_, outcome)| outcome.is_err()).map(|&(name, _)| name).collect();
         anyhow::ensure!(failed.is_empty(), "{} on {device}", failed.join(", "));
         Ok(Outcome::Ran(device))
+    }
+
+    /// The case files as host calls, and the tests of those.
+    fn on_host(&self) -> Result<Outcome> {
+        run(self.lab("conform", &[]).arg("--host").args(CASE_FILES))?;
+        run(self.configure(self.build.cargo("test"), &[]).args(["--test", "host"]))?;
+        Ok(Outcome::Ran("every case, between guard pages".into()))
     }
 
     fn compile(&self, full: bool) -> Result<Outcome> {

@@ -22,10 +22,13 @@
 mod api;
 mod backend;
 mod exec;
+mod host;
 mod interop;
 pub mod prelude;
 
+pub use api::any_tensor::AnyTensor;
 pub use api::host::{download, upload};
+pub use api::host_operands::{HostInputs, HostOutputs, HostResults};
 pub use api::laws::check_laws;
 pub use api::operands::Inputs;
 pub use api::partial::Partial;
@@ -43,5 +46,10 @@ pub use cubefold_reduce::{Error, Operand, Result, adapt, dtype, op, ops};
 pub use cubefold_tile::{Bounds, DrainPlan, Planes};
 #[doc(hidden)]
 pub use exec::kernel::PassKernel;
+pub use host::array::HostArray;
+pub use host::element::Element;
+pub use host::view::{HostView, HostViewMut};
 #[cfg(feature = "ndarray")]
 pub use interop::array::{download_array, upload_array};
+#[cfg(feature = "ndarray")]
+pub use ndarray;

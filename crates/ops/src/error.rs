@@ -87,8 +87,8 @@ pub enum Error {
     /// A tensor is tiled, and not strided.
     #[error("{operand} has tiled storage; only strided tensors can be reduced")]
     Tiled { operand: Operand },
-    /// A tensor is on another device.
-    #[error("{operand} belongs to another device than the client's")]
+    /// A tensor is not where the call runs: on the client's device, or on the host.
+    #[error("{operand} belongs to another device than the one that the call runs on")]
     ForeignTensor { operand: Operand },
     /// `op` was given the wrong number of inputs or outputs.
     #[error("`{op}` takes {expected} {what}, but got {got}")]
@@ -99,6 +99,9 @@ pub enum Error {
     /// An output does not have the shape of the result.
     #[error("{operand} has shape {got:?}, but the result has shape {expected:?}")]
     OutputShape { operand: Operand, expected: Vec<usize>, got: Vec<usize> },
+    /// A host call was asked for a number, or for an array of `rank` axes, which cannot hold `shape`.
+    #[error("{operand} has shape {shape:?}, which does not fit a result of {rank} axes")]
+    ResultShape { operand: Operand, shape: Vec<usize>, rank: usize },
     /// An output shares memory with the `other` tensor.
     #[error("{operand} overlaps {other}")]
     Overlap { operand: Operand, other: Operand },

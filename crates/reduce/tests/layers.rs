@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// Each crate's modules, from the top layer down. Those in one string share a layer.
 const LAYERS: [(&str, &[&str]); 4] = [
-    ("kernels", &["prelude", "interop", "api", "exec", "backend"]),
+    ("kernels", &["prelude", "interop", "api", "exec", "host backend"]),
     (
         "reduce",
         &[

@@ -9,7 +9,6 @@ use cubefold_kernels::Error;
 
 use crate::case::{Case, Expect};
 use crate::lane::Lane;
-use crate::ops::Target;
 use crate::tensor::HostTensor;
 
 /// How many cases ended in each way.
@@ -61,13 +60,9 @@ fn lacking(lane: &Lane, case: &Case) -> Option<ElemType> {
 /// Runs one case and compares the outcome.
 pub fn check(lane: &Lane, case: &Case) -> Result<()> {
     let request = case.request()?;
-    let outcome = request.run(lane, &case.input()?.upload(&lane.client), Target::New);
+    let outcome = request.results(lane, &case.input()?, None);
     match (&case.expect, &case.error, outcome) {
-        (Some(expect), None, outcome) => {
-            let outputs =
-                outcome?.into_iter().map(|output| HostTensor::download(&lane.client, &output));
-            compare(&outputs.collect::<Result<Vec<_>>>()?, expect)
-        }
+        (Some(expect), None, outcome) => compare(&outcome?, expect),
         (None, Some(name), Err(error)) if error_name(&error) == Some(name) => Ok(()),
         (None, Some(name), Err(error)) => bail!("expected the error {name}, got: {error}"),
         (None, Some(name), Ok(_)) => bail!("expected the error {name}, got a result"),
@@ -75,8 +70,8 @@ pub fn check(lane: &Lane, case: &Case) -> Result<()> {
     }
 }
 
-fn error_name(error: &Error) -> Option<&'static str> {
-    Some(match error {
+fn error_name(error: &anyhow::Error) -> Option<&'static str> {
+    Some(match error.downcast_ref()? {
         Error::AxisOutOfRange { .. } => "axis_out_of_range",
         Error::DuplicateAxis { .. } => "duplicate_axis",
         Error::EmptyAxis { .. } => "empty_axis",

@@ -33,6 +33,9 @@ pub struct LaneOptions {
     /// Keep to what a browser guarantees.
     #[arg(long, global = true, env = "CUBEFOLD_BROWSER")]
     pub browser: bool,
+    /// Make host calls, on the `cpu` back end, in place of calls with a client.
+    #[arg(long, global = true, env = "CUBEFOLD_HOST")]
+    pub host: bool,
 }
 
 /// An open device.
@@ -40,6 +43,8 @@ pub struct LaneOptions {
 pub struct Lane {
     pub client: Client,
     pub hardware: Hardware,
+    /// Whether cases and trials are made as host calls.
+    pub host: bool,
     overridden: bool,
 }
 
@@ -81,14 +86,21 @@ impl Lane {
             }
             hardware.planes = if size == 1 { Planes::NONE } else { Planes { size, exact: true } };
         }
-        Ok(Self { client, hardware, overridden: hardware != reported })
+        ensure!(!options.host || name == "cpu", "host calls belong to the cpu back end");
+        Ok(Self { client, hardware, host: options.host, overridden: hardware != reported })
+    }
+
+    /// This lane, with host calls if `host` and it is the CPU's, and otherwise with its client.
+    pub fn on_host(&self, host: bool) -> Self {
+        Self { host: host && self.client.name() == "cpu", ..self.clone() }
     }
 
     /// The back end and the device.
     pub fn name(&self) -> String {
         let limit =
             if self.hardware.max_shared_bytes == 0 { ", without shared memory" } else { "" };
-        format!("{} on {}{limit}", self.client.name(), self.client.properties().identity.name)
+        let way = if self.host { "host calls" } else { self.client.name() };
+        format!("{way} on {}{limit}", self.client.properties().identity.name)
     }
 
     /// `reduction`, planned for this lane.

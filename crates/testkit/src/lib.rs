@@ -7,6 +7,8 @@ pub mod conform;
 pub mod coverage;
 pub mod described;
 pub mod endurance;
+pub mod guarded;
+pub mod host;
 pub mod huge;
 pub mod interpret;
 pub mod lane;

@@ -14,6 +14,7 @@ use cubefold_reduce::plan::{Extent, Problem, Segmented, TypeChoice, View, plan};
 use cubefold_tile::InitFrom;
 use serde::{Deserialize, Serialize};
 
+use crate::host::{self, HostCall};
 use crate::lane::Lane;
 use crate::tensor::HostTensor;
 
@@ -158,6 +159,38 @@ impl Request {
         self.op.call(self, lane, input, target)
     }
 
+    /// The same as a host call, with the options set once.
+    pub fn host_call(&self, lane: &Lane) -> Result<HostCall> {
+        self.op.host_call(self, lane)
+    }
+
+    /// All the tensors that a call on `input` reads, in the order that a host call takes them.
+    pub fn inputs<'a>(&'a self, input: &'a HostTensor) -> Vec<&'a HostTensor> {
+        [input].into_iter().chain(&self.second).collect()
+    }
+
+    /// The outputs for `input`, by the lane's way of calling: new ones, or `given` as they are left.
+    pub fn results(
+        &self,
+        lane: &Lane,
+        input: &HostTensor,
+        given: Option<(&[HostTensor], InitFrom)>,
+    ) -> anyhow::Result<Vec<HostTensor>> {
+        if lane.host {
+            return Ok(host::eval_guarded(&self.host_call(lane)?, &self.inputs(input), given)?);
+        }
+        let client = &lane.client;
+        let uploaded: Vec<_> =
+            given.iter().flat_map(|it| it.0).map(|it| it.upload(client)).collect();
+        let target = match given {
+            None => Target::New,
+            Some((_, InitFrom::Identity)) => Target::Into(&uploaded),
+            Some((_, InitFrom::Cell)) => Target::Onto(&uploaded),
+        };
+        let outputs = self.run(lane, &input.upload(client), target)?;
+        outputs.iter().map(|output| HostTensor::download(client, output)).collect()
+    }
+
     /// Calls the public API on a stream of `batches`.
     pub fn run_stream(&self, lane: &Lane, batches: &[TensorHandle]) -> Result<Vec<TensorHandle>> {
         self.op.stream(self, lane, batches)
@@ -230,11 +263,11 @@ impl Request {
     fn configure<F: Reducer>(&self, lane: &Lane, op: F) -> Result<Reduction<F>> {
         let mut reduction = lane.adapt(reduce(op).strategy(self.strategy));
         if let Some(offsets) = &self.offsets {
-            let segments = self
-                .segments
-                .get()
-                .cloned()
-                .map_or_else(|| Segments::from_host(&lane.client, offsets), Ok)?;
+            let segments = match self.segments.get() {
+                Some(segments) => segments.clone(),
+                None if lane.host => Segments::new(offsets)?,
+                None => Segments::from_host(&lane.client, offsets)?,
+            };
             reduction = reduction.segments(self.segments.get_or_init(|| segments));
         }
         if self.batch_invariant {
@@ -265,6 +298,11 @@ trait Callable: AnyOp + Send + Sync {
         lane: &Lane,
         batches: &[TensorHandle],
     ) -> Result<Vec<TensorHandle>>;
+
+    /// A build with no `cpu` back end has no host calls.
+    fn host_call(&self, _: &Request, _: &Lane) -> Result<HostCall> {
+        Err(Error::Unsupported { op: self.type_name(), what: "be a host call in this build" })
+    }
 }
 
 /// One input or two.
@@ -282,7 +320,21 @@ fn listed<Results: Arity>(results: Results::Of<TensorHandle>) -> Vec<TensorHandl
     outputs
 }
 
-impl<F: Reducer + Clone + Send + Sync> Callable for F {
+impl<F: Reducer + Clone + Send + Sync + 'static> Callable for F {
+    #[cfg(feature = "cpu")]
+    fn host_call(&self, request: &Request, lane: &Lane) -> Result<HostCall> {
+        let reduction = request.configure(lane, self.clone())?;
+        Ok(Box::new(move |inputs, given| match given {
+            None => reduction.eval(inputs),
+            Some((outputs, InitFrom::Identity)) => {
+                reduction.eval_into(inputs, outputs).map(|()| vec![])
+            }
+            Some((outputs, InitFrom::Cell)) => {
+                reduction.eval_onto(inputs, outputs).map(|()| vec![])
+            }
+        }))
+    }
+
     fn stream(
         &self,
         request: &Request,

@@ -330,9 +330,11 @@ pub fn check(
         let old = onto.zip(starts.as_slice().first());
         let olds: Vec<_> = old
             .iter()
-            .flat_map(|&(old, start)| along.iter().map(move |offset| old.get(start + offset)))
+            .flat_map(|&(old, start)| {
+                along.iter().map(move |offset| old.get(start.wrapping_add(*offset)))
+            })
             .collect();
-        elements.extend(within.iter().map(|offset| input.get(start + offset)));
+        elements.extend(within.iter().map(|offset| input.get(start.wrapping_add(*offset))));
         let results = results(request, input.view.dtype, &elements, &olds);
         for (at, (output, (starts, along))) in outputs.iter().zip(&mut places).enumerate() {
             let start = starts.next().with_context(|| format!("output {at} has too few cells"))?;
@@ -349,7 +351,7 @@ pub fn check(
                     outputs.len(),
                     wanted.len()
                 );
-                let (got, want) = (output.get(start + offset), wanted[at]);
+                let (got, want) = (output.get(start.wrapping_add(*offset)), wanted[at]);
                 ensure!(
                     want.admits(got, output.view.dtype),
                     "output {at}[{number}][{place}] is {got:?}, expected {want:?}"

@@ -10,7 +10,7 @@ use cubefold_tile::InitFrom;
 use crate::case::hash;
 use crate::lane::Lane;
 use crate::number::Number;
-use crate::ops::{Args, Request, Target};
+use crate::ops::{Args, Request};
 use crate::reference;
 use crate::tensor::HostTensor;
 
@@ -23,6 +23,8 @@ pub struct Layout {
     pub offset: usize,
     /// Unused elements after the view.
     pub slack: usize,
+    /// A bit for each axis, from the last, that runs backwards. Only the host takes those.
+    pub reversed: u8,
 }
 
 impl Layout {
@@ -37,6 +39,12 @@ impl Layout {
             stride = stride * factor.max(1) * shape[axis].max(1) + padding;
         }
         view.buffer_len = (view.end() as usize).max(self.offset) + self.slack;
+        for (bit, axis) in (0..u8::BITS).zip((0..shape.len()).rev()) {
+            if self.reversed >> bit & 1 == 1 && !shape.contains(&0) {
+                view.offset += (shape[axis] - 1) * view.strides[axis];
+                view.strides[axis] = view.strides[axis].wrapping_neg();
+            }
+        }
         view
     }
 }
@@ -150,19 +158,15 @@ impl Trial {
         let Planned { request, init, plan, .. } = planned;
         let client = &lane.client;
         let (input, before) = self.tensors(planned);
-        let given: Vec<_> = before.iter().map(|output| output.upload(client)).collect();
         let outputs = match &self.call {
-            Call::Run => request.run(lane, &input.upload(client), Target::New),
-            Call::Into(_) => request.run(lane, &input.upload(client), Target::Into(&given)),
-            Call::Onto(_) => request.run(lane, &input.upload(client), Target::Onto(&given)),
+            Call::Run => request.results(lane, &input, None),
+            Call::Into(_) | Call::Onto(_) => request.results(lane, &input, Some((&before, *init))),
             Call::Stream(shares) => {
-                request.run_stream(lane, &request.batches(&input.upload(client), shares))
+                let batches = request.batches(&input.upload(client), shares);
+                let outputs = request.run_stream(lane, &batches)?;
+                outputs.iter().map(|output| HostTensor::download(client, output)).collect()
             }
         }?;
-        let outputs = outputs
-            .iter()
-            .map(|output| HostTensor::download(client, output))
-            .collect::<Result<Vec<_>>>()?;
         let onto = before.first().filter(|_| *init == InitFrom::Cell);
         reference::check(request, &input, onto, &outputs).with_context(|| plan.to_string())?;
 

@@ -41,7 +41,12 @@ fn layout(least_factor: usize) -> impl Strategy<Value = Layout> {
     let factor = prop_oneof![5 => Just(1usize), 1 => least_factor..=2];
     let axes = prop_oneof![2 => Just(Vec::new()), 3 => vec((0u8..3, padding, factor), 5)];
     let offset = select(&[0usize, 0, 0, 1, 3, 4, 16, 67][..]);
-    (axes, offset, 0usize..2).prop_map(|(axes, offset, slack)| Layout { axes, offset, slack })
+    (axes, offset, 0usize..2).prop_map(|(axes, offset, slack)| Layout {
+        axes,
+        offset,
+        slack,
+        reversed: 0,
+    })
 }
 
 prop_compose! {
@@ -265,7 +270,7 @@ pub fn every_path(
         split(Merge::Ordered),
         split(Merge::Atomic),
     ];
-    let onto = Call::Onto(Layout { axes: vec![(0, 1, 1); 2], offset: 1, slack: 1 });
+    let onto = Call::Onto(Layout { axes: vec![(0, 1, 1); 2], offset: 1, slack: 1, reversed: 0 });
     let sum_type = if hardware.atomic_types.contains(F32) { F32 } else { I32 };
     let mut trials = Vec::new();
     for (shape, axis) in [([5, 1301], 1), ([301, 37], 0)] {

@@ -11,13 +11,10 @@ use smallvec::SmallVec;
 
 use crate::api::segments::Segments;
 use crate::backend::hardware::hardware;
-use crate::exec::launch::{Buffers, Tensors, execute};
+use crate::exec::launch::{Buffers, LEAST_BYTES, Tensors, execute};
 use crate::exec::tensor;
 
-/// No back end can bind an empty buffer, so none is smaller than the widest vector.
-const LEAST_BYTES: usize = 128;
-
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Hash)]
 pub(crate) struct Options {
     pub axes: Option<SmallVec<[isize; 6]>>,
     pub drop_axes: bool,
@@ -32,6 +29,26 @@ pub(crate) struct Options {
 impl Options {
     pub fn hardware(&self, client: &Client) -> Hardware {
         self.hardware.unwrap_or_else(|| hardware(client))
+    }
+
+    /// The problem that these options make of `op` and its operands, wherever those are.
+    pub fn problem<'a>(
+        &'a self,
+        op: &'a dyn AnyOp,
+        inputs: &'a [View],
+        outputs: Option<&'a [View]>,
+        segments: Option<&'a Segmented>,
+    ) -> Problem<'a> {
+        Problem {
+            axes: self.axes.as_deref(),
+            drop_axes: self.drop_axes,
+            types: self.types,
+            outputs,
+            segments,
+            first_index: self.first_index,
+            batch_invariant: self.batch_invariant,
+            ..Problem::new(op, inputs)
+        }
     }
 }
 
@@ -104,23 +121,17 @@ impl<'a> Call<'a> {
         let outputs = Located::new(client, self.outputs.unwrap_or_default(), Operand::Output)?;
         let offsets =
             options.segments.as_ref().map(|segments| segments.locate(client)).transpose()?;
+        let given = self.outputs.map(|_| &outputs.views[..]);
+        let segments = offsets.as_ref().map(|(_, segmented)| segmented);
         let problem = Problem {
-            op,
-            inputs: &inputs.views,
-            axes: options.axes.as_deref(),
-            drop_axes: options.drop_axes,
-            types: options.types,
-            outputs: self.outputs.map(|_| &outputs.views[..]),
             init,
-            segments: offsets.as_ref().map(|(_, segmented)| segmented),
-            first_index: options.first_index,
-            batch_invariant: options.batch_invariant,
             partial,
             in_place: std::array::from_fn(|at| {
                 let (_, input) = inputs.iter(Operand::Input).nth(at)?;
                 let mut outputs = outputs.iter(Operand::Output);
                 outputs.position(|(_, output)| tensor::same(output, input)).map(|at| at as u8)
             }),
+            ..options.problem(op, &inputs.views, given, segments)
         };
         let plan = plan(&problem, &options.hardware(client), &options.strategy)?;
 

@@ -1,9 +1,15 @@
 //! The calls that users make.
 
+pub(crate) mod any_tensor;
 #[cfg(feature = "autotune")]
 pub(crate) mod autotune;
 pub(crate) mod call;
+#[cfg(feature = "cpu")]
+mod call_cache;
+#[cfg(feature = "cpu")]
+pub(crate) mod eval;
 pub(crate) mod host;
+pub(crate) mod host_operands;
 pub(crate) mod laws;
 pub(crate) mod operands;
 pub(crate) mod partial;

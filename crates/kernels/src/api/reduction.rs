@@ -10,6 +10,10 @@ use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
 use crate::api::call::{Call, Options};
+#[cfg(feature = "cpu")]
+use crate::api::eval;
+#[cfg(feature = "cpu")]
+use crate::api::host_operands::{HostInputs, HostOutputs, HostResults};
 use crate::api::operands::{Inputs, shaped};
 use crate::api::partial::Partial;
 use crate::api::segments::Segments;
@@ -34,7 +38,8 @@ pub fn reduce<F: Reducer>(op: F) -> Reduction<F> {
 
 /// An op with its axes and options. It holds no tensor, so it can run many times.
 ///
-/// Inputs are any strided view, and are never copied. Calls return once the work is queued.
+/// Inputs are any strided view, and are never copied. A call with a client returns once the work
+/// is queued, and a host call once it is done.
 #[derive(Clone, Debug)]
 #[must_use = "a reduction does nothing until it is run"]
 pub struct Reduction<F> {
@@ -289,5 +294,102 @@ impl<F: Reducer> Reduction<F> {
 
     fn call<'a>(&'a self, client: &'a Client, inputs: &'a [&'a TensorHandle]) -> Call<'a> {
         Call::new(client, &self.op, &self.options, inputs)
+    }
+}
+
+/// Host calls, which reduce the caller's own memory and need no client.
+#[cfg(feature = "cpu")]
+impl<F: Reducer> Reduction<F> {
+    /// Reduces slices or `ndarray` arrays where they lie, into results of the type that is asked for.
+    ///
+    /// A small input runs on the calling thread, and a large one also on rayon's current pool.
+    ///
+    /// ```
+    /// use cubefold_kernels::ndarray::{Array1, array};
+    /// # use cubefold_kernels::prelude::*;
+    ///
+    /// let total: f32 = reduce(Sum).eval(&[1.0f32, 2.0, 3.0])?;
+    /// assert_eq!(total, 6.0);
+    /// let x = array![[1.0, 5.0, 2.0], [9.0, 4.0, 3.0]];
+    /// let (best, at): (Array1<f64>, Vec<usize>) = reduce(MaxWithIndex).axis(1).eval(&x)?;
+    /// assert_eq!((best, at), (array![5.0, 9.0], vec![1, 0]));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::run`]. An element type that cannot hold its result is an
+    /// [`OutputType`](crate::Error::OutputType). A number for several results, or an array whose rank
+    /// fits neither with the reduced axes nor without, is a [`ResultShape`](crate::Error::ResultShape).
+    pub fn eval<'a, R: HostResults<F::Results>>(&self, inputs: impl HostInputs<'a>) -> Result<R> {
+        eval::eval(&self.op, &self.options, &inputs.views())
+    }
+
+    /// As [`Self::eval`], but into the caller's slices or arrays, with the reduced axes or without.
+    /// Nothing but their own elements is touched.
+    ///
+    /// ```
+    /// # use cubefold_kernels::ndarray::array;
+    /// # use cubefold_kernels::prelude::*;
+    /// let mut means = [0.0; 2];
+    /// reduce(Mean).axis(0).eval_into(&array![[1.0, 2.0], [3.0, 6.0]], &mut means)?;
+    /// assert_eq!(means, [2.0, 4.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::run_into`].
+    pub fn eval_into<'a, 'b>(
+        &self,
+        inputs: impl HostInputs<'a>,
+        outputs: impl HostOutputs<'b, F::Results>,
+    ) -> Result<()> {
+        eval::eval_into(&self.op, &self.options, &inputs.views(), outputs, InitFrom::Identity)
+    }
+
+    /// As [`Self::accumulate_into`], on the host: for a sum, `output += sum(input)`.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// let mut total = [10.0];
+    /// reduce(Sum).eval_onto(&[1.0, 2.0], &mut total)?;
+    /// assert_eq!(total, [13.0]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::accumulate_into`].
+    pub fn eval_onto<'a, 'b>(
+        &self,
+        inputs: impl HostInputs<'a>,
+        outputs: impl HostOutputs<'b, F::Results>,
+    ) -> Result<()> {
+        eval::eval_into(&self.op, &self.options, &inputs.views(), outputs, InitFrom::Cell)
+    }
+
+    /// Compiles the kernels of host calls on row-major inputs of each of `shapes`, side by side, so
+    /// that those calls need not wait. `dtypes` has the type of each input.
+    ///
+    /// It is for results of the default types, or of those that [`Self::output_type`] and
+    /// [`Self::index_type`] chose. Any thread may call it, as all share the kernels.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// let norms = reduce(L2Norm).axis(-1);
+    /// norms.warm_up(&[dtype::F32], [[1, 768], [4096, 768]])?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::run`].
+    pub fn warm_up(
+        &self,
+        dtypes: &[ElemType],
+        shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
+    ) -> Result<()> {
+        eval::warm_up(&self.op, &self.options, dtypes, &mut shapes.into_iter())
     }
 }

@@ -5,13 +5,13 @@ use cubecl::ir::interfaces::side_effects::{MemoryEffect, MemoryEffectsOp};
 use cubecl::ir::prelude::*;
 use cubecl_llvm::shared::intrinsic::{call_op, i32_const_op};
 use cubecl_llvm::shared::to_llvm::ToLLVMDialect;
-use cubecl_llvm::shared::to_llvm::ty::cube_type_to_llvm;
+use cubecl_llvm::shared::to_llvm::ty::{cube_type_to_llvm, llvm_mangled_ty};
 use cubefold_reduce::memory::CpuAccess;
 use pliron_llvm::op_interfaces::AlignableOpInterface;
 use pliron_llvm::ops::{LoadOp, StoreOp};
 use pliron_llvm::types::VoidType;
 
-pub(crate) const ACCESS: CpuAccess = CpuAccess { prefetch, load, store };
+pub(crate) const ACCESS: CpuAccess = CpuAccess { prefetch, load, store, masked_load, masked_store };
 
 fn prefetch(scope: &Scope, pointer: Value) {
     emit::<PrefetchOp>(scope, vec![], vec![pointer]);
@@ -23,6 +23,16 @@ fn load(scope: &Scope, pointer: Value, vector: TypeHandle) -> Value {
 
 fn store(scope: &Scope, pointer: Value, vector: Value) {
     emit::<UnalignedStoreOp>(scope, vec![], vec![pointer, vector]);
+}
+
+fn masked_load(scope: &Scope, pointer: Value, mask: Value, rest: Value) -> Value {
+    let load =
+        emit::<MaskedLoadOp>(scope, vec![rest.get_type(scope.ctx())], vec![pointer, mask, rest]);
+    load.deref(scope.ctx()).get_result(0)
+}
+
+fn masked_store(scope: &Scope, pointer: Value, mask: Value, vector: Value) {
+    emit::<MaskedStoreOp>(scope, vec![], vec![pointer, mask, vector]);
 }
 
 fn emit<O: Op>(scope: &Scope, results: Vec<TypeHandle>, operands: Vec<Value>) -> Ptr<Operation> {
@@ -54,6 +64,8 @@ macro_rules! memory_op {
 memory_op!(PrefetchOp, "cubefold.prefetch", Read);
 memory_op!(UnalignedLoadOp, "cubefold.unaligned_load", Read);
 memory_op!(UnalignedStoreOp, "cubefold.unaligned_store", Write);
+memory_op!(MaskedLoadOp, "cubefold.masked_load", Read);
+memory_op!(MaskedStoreOp, "cubefold.masked_store", Write);
 
 #[op_interface_impl]
 impl ToLLVMDialect for PrefetchOp {
@@ -110,6 +122,47 @@ impl ToLLVMDialect for UnalignedStoreOp {
         let store = StoreOp::new(ctx, operand(self, ctx, 1), operand(self, ctx, 0));
         store.set_alignment(ctx, 1);
         rewriter.insert_op(ctx, &store);
+        rewriter.erase_operation(ctx, self.get_operation());
+        Ok(())
+    }
+}
+
+#[op_interface_impl]
+impl ToLLVMDialect for MaskedLoadOp {
+    fn rewrite(
+        &self,
+        ctx: &mut Context,
+        rewriter: &mut DialectConversionRewriter,
+        _: &OperandsInfo,
+    ) -> Result<()> {
+        let vector = cube_type_to_llvm(ctx, self.get_operation().deref(ctx).get_type(0));
+        let arguments = [0, 1, 2].map(|at| operand(self, ctx, at));
+        let call = call_op(
+            ctx,
+            &format!("llvm.masked.load.{}.p0", llvm_mangled_ty(ctx, vector)),
+            vector,
+            arguments.into(),
+        );
+        rewriter.insert_op(ctx, &call);
+        let loaded = call.get_operation().deref(ctx).get_result(0);
+        rewriter.replace_operation_with_values(ctx, self.get_operation(), vec![loaded]);
+        Ok(())
+    }
+}
+
+#[op_interface_impl]
+impl ToLLVMDialect for MaskedStoreOp {
+    fn rewrite(
+        &self,
+        ctx: &mut Context,
+        rewriter: &mut DialectConversionRewriter,
+        _: &OperandsInfo,
+    ) -> Result<()> {
+        let (void, arguments) =
+            (VoidType::get(ctx).into(), [2, 0, 1].map(|at| operand(self, ctx, at)));
+        let vector = llvm_mangled_ty(ctx, cube_type_to_llvm(ctx, arguments[0].get_type(ctx)));
+        let call = call_op(ctx, &format!("llvm.masked.store.{vector}.p0"), void, arguments.into());
+        rewriter.insert_op(ctx, &call);
         rewriter.erase_operation(ctx, self.get_operation());
         Ok(())
     }

@@ -29,15 +29,55 @@ pub struct PassKernel {
 
 /// Everything that the compiled code depends on.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct KernelKey {
+pub(crate) struct KernelKey {
     signature: Signature,
     index: ElemType,
+    address: AddressType,
     routine: KernelId,
     /// The outer kept axes, and the outer reduced ones.
     axes: [usize; 2],
     tensors: PassTensors,
     /// Each number of the pass, if it is compiled in.
     numbers: SmallVec<[Option<usize>; 48]>,
+}
+
+/// The numbers of a pass that are not compiled in, in the order that its kernel takes them.
+pub(crate) type Numbers = SmallVec<[usize; 48]>;
+
+thread_local! {
+    /// Declaring numbers emits nothing, but it needs a scope, and making one takes 50 µs.
+    static SCOPE: Scope = Scope::dummy();
+}
+
+impl KernelKey {
+    pub fn of(pass: &Pass) -> (Self, Numbers) {
+        let (mut numbers, mut arguments) = (SmallVec::new(), Numbers::new());
+        let mut sort = |number| {
+            numbers.push(match number {
+                Number::Fixed(value) => Some(value),
+                Number::Free(value) => {
+                    arguments.push(value);
+                    None
+                }
+            });
+            0usize.into()
+        };
+        let mut declare = |scope: &Scope| {
+            drop(pass.routine.declare(&pass.space, &mut Declarer::new(scope, &mut sort)))
+        };
+        // The scope may be gone in the destructor of another thread-local.
+        SCOPE.try_with(&mut declare).unwrap_or_else(|_| declare(&Scope::dummy()));
+        let key = Self {
+            signature: pass.signature.clone(),
+            index: pass.index,
+            address: pass.address,
+            routine: pass.routine.id(),
+            axes: [pass.space.batches.len(), pass.space.lines.len()],
+            tensors: pass.tensors.clone(),
+            numbers,
+        };
+        (key, arguments)
+    }
 }
 
 fn settings(pass: &Pass) -> KernelSettings {
@@ -48,37 +88,10 @@ fn settings(pass: &Pass) -> KernelSettings {
 impl PassKernel {
     /// The kernel of `pass`, for a device with `properties`.
     pub fn new(pass: &Pass, properties: Arc<DeviceProperties>) -> Self {
-        Self::with_arguments(pass, properties, &Scope::dummy(), |_| ())
+        Self::with_key(KernelKey::of(pass).0, pass, properties)
     }
 
-    fn with_arguments(
-        pass: &Pass,
-        properties: Arc<DeviceProperties>,
-        scope: &Scope,
-        mut argument: impl FnMut(usize),
-    ) -> Self {
-        let mut numbers = SmallVec::new();
-        pass.routine.declare(
-            &pass.space,
-            &mut Declarer::new(scope, &mut |number| {
-                numbers.push(match number {
-                    Number::Fixed(value) => Some(value),
-                    Number::Free(value) => {
-                        argument(value);
-                        None
-                    }
-                });
-                0usize.into()
-            }),
-        );
-        let key = KernelKey {
-            signature: pass.signature.clone(),
-            index: pass.index,
-            routine: pass.routine.id(),
-            axes: [pass.space.batches.len(), pass.space.lines.len()],
-            tensors: pass.tensors.clone(),
-            numbers,
-        };
+    fn with_key(key: KernelKey, pass: &Pass, properties: Arc<DeviceProperties>) -> Self {
         Self { key: Arc::new(key), pass: pass.clone(), properties }
     }
 }
@@ -201,12 +214,8 @@ pub(crate) unsafe fn launch<'a>(
             element_bytes,
         );
     }
-    let mut arguments = SmallVec::<[usize; 48]>::new();
-    let kernel = launcher.with_scope(|scope| {
-        PassKernel::with_arguments(pass, client.properties_shared(), scope, |value| {
-            arguments.push(value)
-        })
-    });
+    let (key, arguments) = KernelKey::of(pass);
+    let kernel = PassKernel::with_key(key, pass, client.properties_shared());
     for argument in arguments {
         ScalarArgSettings::register(&argument, &mut launcher);
     }

@@ -9,6 +9,9 @@ use smallvec::SmallVec;
 use crate::backend::ordering::in_order;
 use crate::exec::kernel;
 
+/// No back end can bind an empty buffer, so none is smaller than the widest vector.
+pub(crate) const LEAST_BYTES: usize = 128;
+
 pub(crate) type Tensors = SmallVec<[TensorHandle; 2]>;
 
 /// The buffers of a plan. With no outputs, they are allocated.

@@ -43,7 +43,7 @@ pub(crate) fn locate(
     };
     // An error counts from the start of the allocation, as the caller's offset does.
     let skipped = (start / size) as usize;
-    view.check(operand).map_err(|error| match error {
+    view.check_forwards(operand).map_err(|error| match error {
         Error::OutOfBounds { needed, available, .. } => Error::OutOfBounds {
             operand,
             needed: needed.saturating_add(skipped as u128),

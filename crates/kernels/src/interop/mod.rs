@@ -2,3 +2,5 @@
 
 #[cfg(feature = "ndarray")]
 pub(crate) mod array;
+#[cfg(feature = "ndarray")]
+mod array_views;

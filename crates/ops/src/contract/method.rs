@@ -10,6 +10,11 @@ use crate::Result;
 pub trait AnyOp {
     /// The signature, and the way to compute it.
     fn describe(&self, types: &Types) -> Result<(Signature, Method)>;
+
+    #[doc(hidden)]
+    fn type_name(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
 }
 
 /// What `reduce` takes: any [`Op`], or a selection such as [`TopK`](crate::builtin::TopK).
@@ -31,7 +36,7 @@ impl<F: Op> Reducer for F {
 }
 
 /// How an op is computed.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
     /// By folding the elements into a state.
     Fold(FoldTable),

@@ -12,6 +12,7 @@ use cubecl::ir::interfaces::TypedExt;
 use cubecl::ir::pliron::printable::Printable;
 use cubecl::prelude::*;
 use cubefold_tile::{State, StateExpand, Width};
+use foldhash::fast::RandomState;
 
 use super::code::Code;
 use super::frame::{self, Param};
@@ -32,7 +33,8 @@ const FUNCTIONS: [&str; 10] =
 type Mistake = String;
 type Subject = (Signature, [ElemType; MAX_INPUTS], ElemType);
 
-static OUTCOMES: LazyLock<RwLock<HashMap<Subject, Result<CodeTraits, Mistake>>>> =
+/// Every call looks here, so the hash is a quick one.
+static OUTCOMES: LazyLock<RwLock<HashMap<Subject, Result<CodeTraits, Mistake>, RandomState>>> =
     LazyLock::new(Default::default);
 
 /// `signature`, of one op or map with code of its own, completed by what that code shows.

@@ -263,9 +263,9 @@ impl Signature {
     /// Whether `other` runs the same code with the same parameters.
     #[doc(hidden)]
     pub fn is_same_op(&self, other: &Self) -> bool {
-        let bits = |it: &Self| it.params.0.iter().map(|param| param.to_bits()).collect::<Vec<_>>();
-        (self.code, bits(self), self.members.len())
-            == (other.code, bits(other), other.members.len())
+        let bits = |param: &f64| param.to_bits();
+        (self.code, self.members.len()) == (other.code, other.members.len())
+            && self.params.0.iter().map(bits).eq(other.params.0.iter().map(bits))
             && self.members.iter().zip(&other.members).all(|(own, other)| own.is_same_op(other))
     }
 

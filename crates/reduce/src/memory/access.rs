@@ -21,6 +21,10 @@ pub struct CpuAccess {
     pub load: fn(&Scope, Value, TypeHandle) -> Value,
     /// Stores a vector.
     pub store: fn(&Scope, Value, Value),
+    /// Loads the lanes of a mask, and takes the rest from a vector. It touches no other lane.
+    pub masked_load: fn(&Scope, Value, Value, Value) -> Value,
+    /// Stores the lanes of a mask from a vector.
+    pub masked_store: fn(&Scope, Value, Value, Value),
 }
 
 #[cube]
@@ -45,6 +49,32 @@ fn call_store<N: Size>(
     vector: Vector<Stored, N>,
 ) {
     intrinsic!(|scope| (access.store)(scope, first.value(scope), vector.read_value(scope)))
+}
+
+#[cube]
+fn call_masked_load<N: Size>(
+    #[comptime] access: CpuAccess,
+    first: &Stored,
+    mask: Vector<bool, N>,
+    rest: Vector<Stored, N>,
+) -> Vector<Stored, N> {
+    intrinsic!(|scope| {
+        let (mask, rest) = (mask.read_value(scope), rest.read_value(scope));
+        (access.masked_load)(scope, first.value(scope), mask, rest).into()
+    })
+}
+
+#[cube]
+fn call_masked_store<N: Size>(
+    #[comptime] access: CpuAccess,
+    first: &mut Stored,
+    mask: Vector<bool, N>,
+    vector: Vector<Stored, N>,
+) {
+    intrinsic!(|scope| {
+        let (mask, vector) = (mask.read_value(scope), vector.read_value(scope));
+        (access.masked_store)(scope, first.value(scope), mask, vector)
+    })
 }
 
 /// `access`, if the lanes of `view` are known to be adjacent.
@@ -91,6 +121,23 @@ pub(super) fn store_whole<N: Size>(
     }
 }
 
+/// The lanes of `view` that are in range, and `rest` in the others, whose memory is not touched.
+#[cube]
+pub(super) fn load_window<N: Size>(
+    data: &[Stored],
+    view: &MaskedView,
+    rest: Vector<Stored, N>,
+    #[comptime] access: Option<CpuAccess>,
+) -> Vector<Stored, N> {
+    let (access, width) = (applicable(view, access).comptime(), N::value().comptime());
+    if comptime!(access.is_some() && width > 1) {
+        let mask = view.window.mask::<N>();
+        call_masked_load::<N>(comptime!(access.unwrap()), &data[view.offset], mask, rest)
+    } else {
+        view.read_each::<Stored, N>(data, rest)
+    }
+}
+
 /// Writes the lanes of `view` that are in range.
 #[cube]
 pub(super) fn store<N: Size>(
@@ -99,15 +146,14 @@ pub(super) fn store<N: Size>(
     vector: Vector<Stored, N>,
     #[comptime] access: Option<CpuAccess>,
 ) {
-    let access = applicable(view, access).comptime();
-    if comptime!(access.is_none()) {
+    let (access, width) = (applicable(view, access).comptime(), N::value().comptime());
+    if comptime!(access.is_none() || width == 1) {
         view.write::<Stored, N>(data, vector);
     } else if view.window.covers(N::value()) {
         call_store::<N>(comptime!(access.unwrap()), &mut data[view.offset], vector);
     } else {
-        for lane in view.window.first..view.window.end {
-            data[view.element(lane)] = vector.extract_dynamic(lane);
-        }
+        let mask = view.window.mask::<N>();
+        call_masked_store::<N>(comptime!(access.unwrap()), &mut data[view.offset], mask, vector);
     }
 }
 

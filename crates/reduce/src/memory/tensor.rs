@@ -242,7 +242,8 @@ impl TensorRef {
                 access::load::<N>(&self.scalars[..], view, comptime!(self.access))
             };
         } else {
-            stored = view.read_each::<Stored, N>(&self.scalars[..], stored);
+            stored =
+                access::load_window::<N>(&self.scalars[..], view, stored, comptime!(self.access));
         }
         stored
     }

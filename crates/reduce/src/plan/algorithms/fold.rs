@@ -16,7 +16,9 @@ const ORDERED_LAUNCHES: usize = 1 << 12;
 
 pub(crate) fn plan(call: &Checked, builder: &mut PassBuilder) -> Result<()> {
     let results = Destination::outputs(&call.outputs, call.problem.init);
-    chain(builder, call.context(), call.geometry(call.signature.needs_positions), results)
+    let ordered = call.signature.needs_positions;
+    let geometry = call.geometry(ordered).forwards(!ordered && !call.problem.batch_invariant);
+    chain(builder, call.context(), geometry, results)
 }
 
 /// Adds the passes from `context` over `geometry` to `results`.

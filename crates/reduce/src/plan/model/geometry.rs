@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
+use super::view::magnitude;
 use super::{AxisSplit, Problem, View};
 use crate::op::{MAX_INPUTS, MAX_OUTPUTS};
 
-/// One number for each operand: an offset or a stride.
+/// One number for each operand: an offset, or a stride, which may be negative as in a [`View`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PerOperand {
     pub position: usize,
@@ -24,11 +25,16 @@ impl PerOperand {
     }
 
     pub fn times(self, factor: usize) -> Self {
+        let factor = isize::try_from(factor).unwrap_or(isize::MAX);
+        self.join(self, |stride, _| (stride as isize).saturating_mul(factor) as usize)
+    }
+
+    fn join(self, other: Self, each: impl Fn(usize, usize) -> usize) -> Self {
         Self {
-            position: self.position.saturating_mul(factor),
-            inputs: self.inputs.map(|stride| stride.saturating_mul(factor)),
-            outputs: self.outputs.map(|stride| stride.saturating_mul(factor)),
-            segment: self.segment.saturating_mul(factor),
+            position: each(self.position, other.position),
+            inputs: std::array::from_fn(|at| each(self.inputs[at], other.inputs[at])),
+            outputs: std::array::from_fn(|at| each(self.outputs[at], other.outputs[at])),
+            segment: each(self.segment, other.segment),
         }
     }
 }
@@ -99,7 +105,7 @@ impl Geometry {
                 let read = reduced.iter().filter(|dim| dim.strides.inputs[at] > 0);
                 read.map(|dim| dim.len as u128).product()
             }
-            false => problem.inputs[at].end().saturating_sub(problem.inputs[at].offset as u128),
+            false => problem.inputs[at].reach(),
         };
         let lead = (0..problem.inputs.len()).min_by_key(|&at| std::cmp::Reverse(size(at)));
         let lead = lead.unwrap_or(0);
@@ -116,6 +122,21 @@ impl Geometry {
 
     pub fn normalised(origin: PerOperand, kept: Dims, reduced: Dims, lead: usize) -> Self {
         Self { origin, kept: normalise(kept, lead), reduced: normalise(reduced, lead), lead }
+    }
+
+    /// The same elements, with each axis that runs backwards in the lead input turned round, so that
+    /// it can be read as vectors. The reduced axes turn only if their order is `free`.
+    pub fn forwards(mut self, free: bool) -> Self {
+        let (lead, mut turned) = (self.lead, false);
+        let reduced = self.reduced.iter_mut().filter(|_| free);
+        for dim in self.kept.iter_mut().chain(reduced) {
+            if (dim.strides.inputs[lead] as isize) < 0 {
+                self.origin = self.origin.join(dim.strides.times(dim.len - 1), usize::wrapping_add);
+                (dim.strides, turned) =
+                    (PerOperand::default().join(dim.strides, usize::wrapping_sub), true);
+            }
+        }
+        if turned { Self::normalised(self.origin, self.kept, self.reduced, lead) } else { self }
     }
 
     /// Cells of `len` states that lie `stride` apart.
@@ -208,7 +229,11 @@ fn normalise(mut dims: Dims, lead: usize) -> Dims {
     dims.retain(|dim| dim.len != 1);
     // Wrapping puts a broadcast axis last: it gains nothing from being near the lanes.
     dims.sort_by_key(|dim| {
-        (dim.strides.inputs[lead].wrapping_sub(1), dim.strides.outputs[0], dim.strides.position)
+        (
+            magnitude(dim.strides.inputs[lead]).wrapping_sub(1),
+            dim.strides.outputs[0],
+            dim.strides.position,
+        )
     });
     dims.dedup_by(|outer, inner| {
         let continues = outer.strides == inner.strides.times(inner.len);

@@ -13,7 +13,7 @@ use crate::op::Types;
 const NARROW_LIMIT: usize = 1 << 31;
 
 /// What runs the units.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Processor {
     /// A unit is a thread with wide vectors, and units share nothing.
     Cpu {
@@ -33,7 +33,7 @@ pub enum Processor {
 }
 
 /// A description of a device. Tests write their own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Hardware {
     /// What runs the units.
     pub processor: Processor,

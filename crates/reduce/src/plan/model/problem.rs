@@ -11,7 +11,7 @@ use crate::op::{AnyOp, MAX_INPUTS};
 use crate::{Error, Operand, Result};
 
 /// The types that a caller chose; `None` leaves the choice to the op.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct TypeChoice {
     /// The type to accumulate in.
     pub accumulator: Option<ElemType>,

@@ -35,7 +35,7 @@ impl Segmented {
 }
 
 /// What is known of offsets that never decrease.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Extent {
     /// The first offset.
     pub start: usize,

@@ -10,8 +10,11 @@ use crate::{Error, Operand, Result};
 pub const MAX_ELEMENTS: usize =
     if usize::BITS > 40 { (1u64 << 40) as usize } else { usize::MAX / 2 };
 
-/// A strided view of a buffer whose start is aligned for any vector. All numbers are in elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A strided view of a buffer. All numbers are in elements.
+///
+/// On a device, the buffer's start is aligned for any vector. On the host it need not be, and a stride
+/// may be negative: it is kept in two's complement, as the arithmetic of kernels wraps.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct View {
     /// The element type.
     pub dtype: ElemType,
@@ -27,6 +30,7 @@ pub struct View {
 
 impl View {
     /// A row-major view of a buffer that it fills.
+    #[inline]
     pub fn dense(dtype: ElemType, shape: &[usize]) -> Self {
         let mut strides = Strides::from(shape);
         let mut len = 1usize;
@@ -36,13 +40,58 @@ impl View {
         Self { dtype, shape: shape.into(), strides, offset: 0, buffer_len: len }
     }
 
-    /// One past the last element that it reaches; 0 if it is empty.
+    /// A view of the shortest buffer that holds it.
+    #[inline]
+    pub fn spanning(dtype: ElemType, shape: &[usize], strides: &[isize]) -> Self {
+        let (mut offset, mut buffer_len) = (0, usize::from(!shape.contains(&0)));
+        if buffer_len > 0 {
+            for (len, stride) in shape.iter().zip(strides) {
+                let reach = (len - 1) * stride.unsigned_abs();
+                offset += if *stride < 0 { reach } else { 0 };
+                buffer_len += reach;
+            }
+        }
+        let strides = strides.iter().map(|&stride| stride as usize).collect();
+        Self { dtype, shape: shape.into(), strides, offset, buffer_len }
+    }
+
+    /// One past the highest element that it reaches; 0 if it is empty.
     pub fn end(&self) -> u128 {
+        self.end_by(|stride| (stride as isize).max(0) as usize)
+    }
+
+    fn end_by(&self, step: impl Fn(usize) -> usize) -> u128 {
         if self.shape.contains(&0) {
             return 0;
         }
-        let reach = self.axes().map(|(len, stride)| (len as u128 - 1) * stride as u128);
+        let reach = self.axes().map(|(len, stride)| (len as u128 - 1) * step(stride) as u128);
         reach.fold(self.offset as u128 + 1, u128::saturating_add)
+    }
+
+    /// The elements from the lowest that it reaches to the highest.
+    pub(crate) fn reach(&self) -> u128 {
+        self.end_by(magnitude).saturating_sub(self.offset as u128)
+    }
+
+    /// Whether it steps to lower addresses along some axis.
+    pub fn runs_backwards(&self) -> bool {
+        self.axes().any(|(len, stride)| len > 1 && (stride as isize) < 0)
+    }
+
+    /// Whether its buffer may have elements that it does not reach.
+    #[inline]
+    pub fn has_gaps(&self) -> bool {
+        // With no gaps and no overlap, some axis starts where those of shorter stride end.
+        let mut covered = 1;
+        while let Some((len, _)) = self.steps().find(|&(_, stride)| stride == covered) {
+            covered *= len;
+        }
+        covered < self.buffer_len
+    }
+
+    /// The length, and the size of the stride, of each axis that has more than one element.
+    fn steps(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.axes().filter(|&(len, _)| len > 1).map(|(len, stride)| (len, magnitude(stride)))
     }
 
     fn axes(&self) -> impl Iterator<Item = (usize, usize)> {
@@ -57,9 +106,10 @@ impl View {
             for (axis, coordinate) in coordinates.iter_mut().enumerate().rev() {
                 if *coordinate + 1 < self.shape[axis] {
                     *coordinate += 1;
-                    return Some(offset + self.strides[axis]);
+                    return Some(offset.wrapping_add(self.strides[axis]));
                 }
-                offset -= std::mem::take(coordinate) * self.strides[axis];
+                offset = offset
+                    .wrapping_sub(std::mem::take(coordinate).wrapping_mul(self.strides[axis]));
             }
             None
         })
@@ -67,12 +117,23 @@ impl View {
 
     /// Checks that it has a stride for each axis, and lies within its buffer.
     pub fn check(&self, operand: Operand) -> Result<()> {
+        self.check_by(operand, |view| {
+            view.end() <= view.buffer_len as u128 && view.reach() <= view.end()
+        })
+    }
+
+    /// As [`Self::check`], for a view whose strides are unsigned, however large.
+    pub fn check_forwards(&self, operand: Operand) -> Result<()> {
+        self.check_by(operand, |view| view.end_by(|stride| stride) <= view.buffer_len as u128)
+    }
+
+    fn check_by(&self, operand: Operand, fits: impl Fn(&Self) -> bool) -> Result<()> {
         let (rank, strides) = (self.shape.len(), self.strides.len());
         if rank != strides {
             return Err(Error::StrideCount { operand, rank, strides });
         }
-        let (needed, available) = (self.end(), self.buffer_len);
-        if needed > available as u128 {
+        if !fits(self) {
+            let (needed, available) = (self.end_by(|stride| stride), self.buffer_len);
             return Err(Error::OutOfBounds { operand, needed, available });
         }
         Ok(())
@@ -91,7 +152,7 @@ impl View {
 
     /// Whether some axis fails to step past all the axes of smaller stride.
     pub(crate) fn may_overlap_itself(&self) -> bool {
-        let mut axes: SmallVec<[_; 6]> = self.axes().filter(|&(len, _)| len > 1).collect();
+        let mut axes: SmallVec<[_; 6]> = self.steps().collect();
         axes.sort_unstable_by_key(|&(_, stride)| stride);
         let mut reach = 0;
         self.end() > 0
@@ -101,4 +162,9 @@ impl View {
                 overlaps
             })
     }
+}
+
+/// The size of a stride that may be negative.
+pub(crate) fn magnitude(stride: usize) -> usize {
+    (stride as isize).unsigned_abs()
 }

@@ -106,7 +106,7 @@ pub(super) fn apply(steps: &mut Steps, chunk_len: usize) -> Result<()> {
         let along = geometry.span().strides.inputs[0];
         let axes = geometry.kept.iter().map(|dim| (dim.len, dim.strides.inputs[0]));
         let (shape, strides): (Vec<_>, Vec<_>) =
-            axes.chain([(count, along * chunk_len), (chunk_len, along)]).unzip();
+            axes.chain([(count, along.wrapping_mul(chunk_len)), (chunk_len, along)]).unzip();
         let (dtype, offset) = (elements.dtype, geometry.origin.inputs[0]);
         let view =
             View { dtype, shape: shape.into(), strides: strides.into(), offset, buffer_len: 0 };

@@ -1,0 +1,73 @@
+//! Sharing work between the caller and rayon's current pool.
+//!
+//! rayon's own scopes wait for every job that they spawn, so a call would take at least as long as
+//! a thread takes to wake. Here the caller works too, and waits only for work that has begun.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+/// The caller spins for this long before it sleeps, which is about what waking it would take.
+const SPIN: Duration = Duration::from_micros(100);
+
+type Work<'a> = dyn Fn(usize) + Sync + 'a;
+
+struct Job {
+    /// It may be called only for a number that was claimed.
+    work: *const Work<'static>,
+    count: usize,
+    claimed: AtomicUsize,
+    finished: AtomicUsize,
+    caller: Thread,
+}
+
+// SAFETY: the work is `Sync`, and `Job::help` follows the pointer only while it is valid.
+unsafe impl Send for Job {}
+// SAFETY: as above.
+unsafe impl Sync for Job {}
+
+/// Calls `work` with each number below `count`, and returns when all have returned.
+///
+/// A panic in `work` ends the process, as other threads may still use the caller's memory.
+pub(crate) fn for_each(count: usize, work: &Work) {
+    let threads = if count > 1 { count.min(rayon_core::current_num_threads()) } else { 1 };
+    if threads == 1 {
+        return (0..count).for_each(work);
+    }
+    // SAFETY: this changes only the lifetime, and the wait below outlasts every use.
+    let work = unsafe { std::mem::transmute::<*const Work, *const Work<'static>>(work) };
+    let (claimed, finished) = Default::default();
+    let job = Arc::new(Job { work, count, claimed, finished, caller: thread::current() });
+    for _ in 1..threads {
+        let job = job.clone();
+        rayon_core::spawn(move || {
+            if job.help() {
+                job.caller.unpark();
+            }
+        });
+    }
+    job.help();
+    let start = Instant::now();
+    while job.finished.load(Ordering::Acquire) < count {
+        if start.elapsed() < SPIN { std::hint::spin_loop() } else { thread::park() }
+    }
+}
+
+impl Job {
+    /// Works until nothing is left to claim, and says whether it finished the job.
+    ///
+    /// Its ABI turns a panic into an abort.
+    extern "C" fn help(&self) -> bool {
+        let mut was_last = false;
+        loop {
+            let number = self.claimed.fetch_add(1, Ordering::Relaxed);
+            if number >= self.count {
+                return was_last;
+            }
+            // SAFETY: the caller of `for_each` waits until this number is counted as finished.
+            unsafe { (*self.work)(number) };
+            was_last = self.finished.fetch_add(1, Ordering::Release) + 1 == self.count;
+        }
+    }
+}
