@@ -1,69 +1,33 @@
 //! A failure of the device reaches every result that depends on it, and the client goes on.
 
 use cubefold_kernels::Strategy;
-use cubefold_kernels::op::prelude::*;
 use cubefold_testkit::tensor::HostTensor;
 
 use crate::prelude::*;
+use crate::probe::{Probe, ProbedSum};
 use crate::{client, floats, list, values};
 
-/// A sum whose kernels fail to compile where they finish or read tiles of 5, as `FINISH` says.
+/// Makes kernels fail to compile where they finish or read tiles of 5, as `FINISH` says.
 /// The check of an op before its first call tries neither.
 struct Brittle<const FINISH: bool>;
 
 /// Set while the first kernel that finishes is still to fail.
 static ARMED: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
 
-#[cube]
-fn fail() {
-    intrinsic!(|scope| scope.push_error("this kernel is broken on purpose"))
-}
+impl<const FINISH: bool> Probe for Brittle<FINISH> {
+    const NAME: &str = "brittle";
 
-impl<const FINISH: bool> Op for Brittle<FINISH> {
-    type Outputs = One;
+    fn at_tile(len: usize) -> bool {
+        !FINISH && len == 5
+    }
 
-    fn signature(&self, types: &Types) -> Result<Signature> {
-        Ok(Signature::float("brittle", types))
+    fn at_finish() -> bool {
+        FINISH && ARMED.swap(false, std::sync::atomic::Ordering::Relaxed)
     }
 }
 
-#[cube]
-impl<const FINISH: bool> Fold for Brittle<FINISH> {
-    fn identity() -> State {
-        State::of(number(0.0))
-    }
-
-    fn lift(item: &Item) -> State {
-        State::of(item.value())
-    }
-
-    fn combine(a: &State, b: &State) -> State {
-        State::of(a.value(0usize) + b.value(0usize))
-    }
-
-    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
-        let len = tile.len().comptime();
-        if comptime!(!FINISH && len == 5) {
-            fail();
-        }
-        let mut total = state.value(0usize);
-        #[unroll]
-        for at in 0..len {
-            total += tile.index(at).value();
-        }
-        State::of(total)
-    }
-
-    fn finish(state: &State, _count: Indices) -> State {
-        if comptime!(FINISH && ARMED.swap(false, std::sync::atomic::Ordering::Relaxed)) {
-            fail();
-        }
-        state.clone()
-    }
-}
-
-fn broken() -> cubefold_kernels::Reduction<Brittle<false>> {
-    reduce(Brittle).strategy(Strategy { tile: Some(5), ..Strategy::default() })
+fn broken() -> cubefold_kernels::Reduction<ProbedSum<Brittle<false>>> {
+    reduce(ProbedSum(Brittle)).strategy(Strategy { tile: Some(5), ..Strategy::default() })
 }
 
 #[track_caller]
@@ -91,7 +55,7 @@ fn a_later_pass_does_not_hide_the_failure_of_the_first() {
     let len = 1 << 20;
     let x = floats(&vec![1.0; len], &[len]);
     let segments = Segments::from_host(client(), &[0, 3, len]).unwrap();
-    let sums = reduce(Brittle::<true>).segments(&segments);
+    let sums = reduce(ProbedSum(Brittle::<true>)).segments(&segments);
     assert!(sums.plan(client(), &x).unwrap().passes.len() >= 3);
     ARMED.store(true, std::sync::atomic::Ordering::Relaxed);
     assert_failed(&sums.run(client(), &x).unwrap());

@@ -17,6 +17,7 @@ mod mistakes;
 mod optional;
 mod partial;
 mod plans;
+mod probe;
 mod range;
 mod released;
 mod segments;

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use cubefold_kernels::Strategy;
-use cubefold_kernels::op::prelude::*;
 
 use crate::prelude::*;
+use crate::probe::{Probe, ProbedSum};
 use crate::{assert_close, client, floats, noise, values};
 
 #[test]
@@ -30,50 +30,25 @@ fn a_tuned_reduction_is_right_and_its_choice_is_kept() {
 /// The numbers of items in the tiles that [`Spy`] was compiled for.
 static TILES: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
-/// A sum that notes its tiles. No other test uses it, so no kernel of it is compiled yet.
+/// Notes the tiles of a sum. No other test uses it, so no kernel of it is compiled yet.
 #[derive(Clone, Debug)]
 struct Spy;
 
-impl Op for Spy {
-    type Outputs = One;
+impl Probe for Spy {
+    const NAME: &str = "spy";
 
-    fn signature(&self, types: &Types) -> Result<Signature> {
-        Ok(Signature::float("spy", types))
-    }
-}
-
-#[cube]
-impl Fold for Spy {
-    fn identity() -> State {
-        State::of(number(0.0))
-    }
-
-    fn lift(item: &Item) -> State {
-        State::of(item.value())
-    }
-
-    fn combine(a: &State, b: &State) -> State {
-        State::of(a.value(0usize) + b.value(0usize))
-    }
-
-    fn absorb(state: &State, tile: &Sequence<Item>) -> State {
-        let len = tile.len().comptime();
-        comptime!(TILES.lock().unwrap().extend([len]));
-        let mut total = state.value(0usize);
-        #[unroll]
-        for at in 0..len {
-            total += tile.index(at).value();
-        }
-        State::of(total)
+    fn at_tile(len: usize) -> bool {
+        TILES.lock().unwrap().insert(len);
+        false
     }
 }
 
 #[test]
 fn tuning_tries_other_plans_than_the_default() {
     let x = floats(&noise(3 * 5000, 1), &[3, 5000]);
-    values(&reduce(Spy).axis(1).run(client(), &x).unwrap());
+    values(&reduce(ProbedSum(Spy)).axis(1).run(client(), &x).unwrap());
     assert!(!TILES.lock().unwrap().contains(&2), "the default plan has tiles of 2");
-    drop(reduce(Spy).axis(1).autotune(client(), &x).unwrap());
+    drop(reduce(ProbedSum(Spy)).axis(1).autotune(client(), &x).unwrap());
     assert!(TILES.lock().unwrap().contains(&2), "no plan with tiles of 2 was tried");
 }
 
