@@ -14,6 +14,8 @@ Call = Callable[..., Any]
 
 def full_name(dtype: str) -> str:
     """The libraries' name for an element type: `bfloat16` for `bf16`."""
+    if dtype.startswith("e"):
+        return {"e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}[dtype]
     kinds = {"f": "float", "bf": "bfloat", "i": "int", "u": "uint"}
     kind = dtype.rstrip("0123456789")
     return kinds.get(kind, kind) + dtype.removeprefix(kind)
