@@ -91,3 +91,17 @@ fn the_search_finds_each_hazard_in_what_cubecl_generates() {
         assert_eq!(found, [hazard], "{source}");
     }
 }
+
+#[test]
+fn a_cuda_kernel_asks_for_resident_cubes_unless_it_holds_many_values() {
+    let hardware = Described::H100.hardware();
+    for (op, tile, cubes) in [("sum", 4, 2), ("var", 16, 1)] {
+        let strategy = Strategy { tile: Some(tile), ..Strategy::default() };
+        let trial = Trial { strategy, ..Trial::dense(op, F32, &[1 << 16, 4096], &[1]) };
+        let pass = &trial.plan(&hardware).unwrap().plan.passes[0];
+        let ptx = targets::native(pass, Described::H100).unwrap();
+        assert!(ptx.contains(&format!(".minnctapersm {cubes}")), "{ptx}");
+        // The operation that sets it must not make the input look written.
+        assert!(ptx.contains("ld.global.nc"), "{ptx}");
+    }
+}

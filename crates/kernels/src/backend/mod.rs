@@ -3,5 +3,7 @@
 #[cfg(feature = "cpu")]
 pub(crate) mod cpu_access;
 pub(crate) mod hardware;
+#[cfg(feature = "cuda")]
+pub(crate) mod launch_bounds;
 pub(crate) mod ordering;
 pub(crate) mod pools;

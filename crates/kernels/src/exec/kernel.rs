@@ -141,6 +141,13 @@ impl CubeKernel for PassKernel {
         }
 
         let scope = &builder.scope;
+        #[cfg(feature = "cuda")]
+        if cubefold_tile::Target::from(&**properties) == cubefold_tile::Target::Cuda {
+            crate::backend::launch_bounds::need_resident(
+                scope,
+                pass.routine.resident_cubes(&key.signature),
+            );
+        }
         let access = CPU_ACCESS.filter(|_| properties.hardware.num_cpu_cores.is_some());
         op::enter::expand(scope, &key.signature, key.index, &params);
         let open = |specs: &[TensorSpec], pitch| {

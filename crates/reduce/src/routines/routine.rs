@@ -8,6 +8,7 @@ use cubefold_tile::CubeLayout;
 
 use crate::index::{Declarer, IterSpace, IterSpaceExpand};
 use crate::memory::TensorRef;
+use crate::op::Signature;
 
 /// The sources or the sinks of a kernel that is being built.
 pub type TensorRefs = SequenceExpand<TensorRef>;
@@ -24,6 +25,12 @@ pub struct Arguments {
 pub trait Routine: Any + Debug + Send + Sync {
     /// How the cube is arranged.
     fn layout(&self) -> CubeLayout;
+
+    /// The cubes that an NVIDIA multiprocessor must be able to hold at once, which limits the
+    /// registers of a unit. It may depend only on what selects the kernel.
+    fn resident_cubes(&self, _signature: &Signature) -> usize {
+        1
+    }
 
     /// What selects its kernel, beside its tensors, its number of axes and its fixed numbers.
     fn id(&self) -> KernelId;

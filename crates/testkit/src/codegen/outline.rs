@@ -91,6 +91,8 @@ impl Outline {
 
         let pure = match short {
             "yield" | "return" => return,
+            // Only a build with CUDA has it.
+            "launch_bounds" => return,
             "declare_variable" => {
                 let shared = attribute.contains("Shared");
                 self.name(

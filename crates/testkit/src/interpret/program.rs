@@ -193,6 +193,7 @@ impl Translator<'_> {
         let blocks: Vec<_> = op.regions().filter_map(|it| it.deref(ctx).get_head()).collect();
         let step = match name {
             "branch.yield" | "branch.return" | "branch.condition" => return Ok(()),
+            "cubefold.launch_bounds" => return Ok(()),
             "memory.store" => Step::Store(self.pointer(args[0])?, self.lanes(args[1])?),
             "sync.sync" => {
                 Step::Barrier { plane_only: format!("{:?}", op.attributes).contains("Plane") }

@@ -9,11 +9,22 @@ use super::kernel::fold;
 use crate::config::{FoldConfig, Regime, SegmentPass};
 use crate::index::{Axis, Declarer, FIRST_INPUT, IterSpace, IterSpaceExpand, POSITION};
 use crate::index::{JoiningExpand, SegmentingExpand, TaskSplitExpand};
+use crate::op::Signature;
 use crate::routines::{Arguments, Routine, TensorRefs};
+
+/// This many units can have 128 registers each, and some of them load while the others compute.
+const RESIDENT_UNITS: usize = 512;
+/// The most bytes of states and of loaded vectors that leave enough of those registers to compute in.
+const LIGHT_BYTES: usize = 224;
 
 impl Routine for FoldConfig {
     fn layout(&self) -> CubeLayout {
         self.accumulation.layout()
+    }
+
+    fn resident_cubes(&self, signature: &Signature) -> usize {
+        let held = signature.state_bytes() * self.load.width + self.inputs * self.load.tile * 16;
+        if held <= LIGHT_BYTES { (RESIDENT_UNITS / self.layout().units).max(1) } else { 1 }
     }
 
     fn id(&self) -> KernelId {
