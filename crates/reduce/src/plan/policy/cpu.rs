@@ -37,6 +37,8 @@ const COLUMN_PREFETCH_BYTES: usize = 8 << 10;
 const WIDE_PREFETCH_BYTES: usize = 1 << 10;
 /// And for streams that run on from one row into the next.
 const STREAM_PREFETCH_BYTES: usize = 2 << 10;
+/// A part has few lines if it has at most this many times as many as a prefetch passes.
+const FEW_LINES: usize = 4;
 /// Less work than this for each thread does not repay waking it.
 const BYTES_PER_CORE: usize = 512 << 10;
 /// A smaller input is neither packed nor joined.
@@ -238,11 +240,16 @@ impl Rules for Cpu {
         let few_rows = span.len < 4 * load.tile && geometry.stride(span) != block && cells.len > 1;
         match load.regime {
             regime if regime.is_parallel() => {
-                let line = geometry.reduced.get(1).filter(|_| split.line_part_len > 1);
-                let next = line.unwrap_or(cells);
+                // Prefetches that run past a part's last line are wasted. So where a part has few
+                // lines, they go to the same line of a later cell, unless the cells are fewer still.
+                let few = FEW_LINES.min(cells.len) * wanted.div_ceil(span.len.max(1));
+                let along_lines = split.line_part_len > if cells.len > 1 { few } else { 1 };
+                let line = geometry.reduced.get(1).filter(|_| along_lines);
+                let (next, len) =
+                    line.map_or((cells, span.len * split.line_part_len), |line| (line, span.len));
                 let long = span.len > wanted || context.level.is_some() || next.len == 1;
-                let runs_on = long || geometry.stride(next) == span.len;
-                if runs_on { ahead(span, 1) } else { ahead(next, span.len) }
+                let runs_on = long || geometry.stride(next) == len;
+                if runs_on { ahead(span, 1) } else { ahead(next, len) }
             }
             Regime::PackedRows => ahead(cells, span.len),
             regime if regime.streams() => {

@@ -170,6 +170,11 @@ impl Rows {
         }
     }
 
+    /// On a CPU, asks for the element at `position`.
+    pub fn prefetch_element(&self, line: &Line, position: usize) {
+        with_role(&self.sources, Role::Elements).prefetch_at(self.offset(line, position), 1usize);
+    }
+
     fn element(&self, line: &Line, position: usize) -> Acc {
         with_role(&self.sources, Role::Elements).number::<Acc>(self.offset(line, position))
     }

@@ -4,8 +4,11 @@ use cubecl::prelude::*;
 use cubefold_tile::{Bounds, MaskedView, int, lanes};
 
 use super::rows::{Rows, lane_of};
-use crate::memory::{Role, with_role};
+use crate::memory::{Role, has_role, with_role};
 use crate::op::Key;
+
+/// How many entries further along a run a CPU prefetches the value.
+const AHEAD: usize = 16;
 
 /// Sends a vector of entries each to its place in its run.
 #[cube]
@@ -69,6 +72,9 @@ pub(super) fn merge(rows: &Rows, row: usize, part: usize, live: bool) {
         high = select(leads, high, probe);
     }
 
+    // The last merge fetches each entry's value from anywhere in its row.
+    let gathers = has_role(&rows.sinks, Role::Values).comptime();
+    let prefetches = comptime!(gathers && rows.config.lanes > 1);
     let line = rows.line(row);
     let mut left = start + low;
     let mut right = middle + done - low;
@@ -77,8 +83,12 @@ pub(super) fn merge(rows: &Rows, row: usize, part: usize, live: bool) {
         let left_key = keys.number::<Key>(min(left, end - 1));
         let right_key = keys.number::<Key>(min(right, end - 1));
         let from_left = right == end || left < middle && left_key >= right_key;
-        let position = with_role(&rows.sources, Role::Positions)
-            .number::<usize>(select(from_left, left, right));
+        let (positions, entry) =
+            (with_role(&rows.sources, Role::Positions), select(from_left, left, right));
+        let position = positions.number::<usize>(entry);
+        if prefetches {
+            rows.prefetch_element(&line, positions.number::<usize>(min(entry + AHEAD, end - 1)));
+        }
         rows.emit(&line, place, position, select(from_left, left_key, right_key));
         left += usize::cast_from(from_left);
         right += usize::cast_from(!from_left);
