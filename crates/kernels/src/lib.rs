@@ -35,6 +35,7 @@ pub use api::partial::Partial;
 pub use api::reduction::{Reduction, reduce};
 pub use api::segments::Segments;
 pub use api::stream::Stream;
+pub use api::views::Strided;
 pub use backend::hardware::hardware;
 #[doc(hidden)]
 pub use backend::hardware::has_explicit_shared_layout;

@@ -106,7 +106,8 @@ pub fn holds(outer: ElemType, inner: ElemType) -> bool {
 }
 
 /// The type of a result of two inputs.
-pub(crate) fn common(a: ElemType, b: ElemType) -> ElemType {
+#[doc(hidden)]
+pub fn common(a: ElemType, b: ElemType) -> ElemType {
     match (a.is_float(), b.is_float()) {
         (true, false) => a,
         (false, true) => b,

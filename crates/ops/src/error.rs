@@ -39,6 +39,17 @@ pub enum Error {
     /// `axis` is listed twice, perhaps once from the end.
     #[error("axis {axis} is listed twice")]
     DuplicateAxis { axis: usize },
+    /// A permutation lists `got` axes, and not each of `rank`.
+    #[error("a permutation of a tensor of rank {rank} lists {got} axes")]
+    AxisCount { rank: usize, got: usize },
+    /// `start..end` is not a range of an axis of `len`.
+    #[error("{start}..{end} is not a range within an axis of length {len}")]
+    SliceOutOfRange { start: u128, end: u128, len: usize },
+    /// No strides give the elements of a view the `wanted` shape.
+    #[error(
+        "a view of shape {shape:?} and strides {strides:?} cannot become {wanted:?} without a copy"
+    )]
+    NeedsCopy { shape: Vec<usize>, strides: Vec<isize>, wanted: Vec<usize> },
     /// `op` has no value for no elements, and the reduced `axis` is empty.
     #[error("`{op}` needs at least one element, but axis {axis} is empty")]
     EmptyAxis { op: &'static str, axis: usize },
@@ -93,6 +104,12 @@ pub enum Error {
     /// `op` was given the wrong number of inputs or outputs.
     #[error("`{op}` takes {expected} {what}, but got {got}")]
     OperandCount { op: &'static str, what: &'static str, expected: usize, got: usize },
+    /// `op` takes a list of tensors for each of its inputs, and those given do not divide into them.
+    #[error("`{op}` takes {lists} lists of equal length, one after another, but got {got} tensors")]
+    ListLength { op: &'static str, lists: usize, got: usize },
+    /// A tensor of a list does not widen to the same type as the `first`.
+    #[error("{operand} is {got}, which cannot share a list with {first}")]
+    MixedTypes { operand: Operand, got: ElemType, first: ElemType },
     /// An input's `shape` does not broadcast with that of the `others`.
     #[error("{operand} of shape {shape:?} does not broadcast with {others:?}")]
     Broadcast { operand: Operand, shape: Vec<usize>, others: Vec<usize> },

@@ -12,6 +12,7 @@ pub mod host;
 pub mod huge;
 pub mod interpret;
 pub mod lane;
+pub mod lists;
 pub mod number;
 pub mod ops;
 pub mod reference;
@@ -25,6 +26,7 @@ pub mod trials;
 #[cfg(all(doctest, feature = "cpu"))]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/extending.md")]
+#[doc = include_str!("../../../docs/inputs.md")]
 #[doc = include_str!("../../../docs/porting.md")]
 #[doc = include_str!("../../../docs/segments.md")]
 #[doc = include_str!("../../../docs/selection.md")]

@@ -9,8 +9,8 @@ use anyhow::Context;
 use cubecl::ir::ElemType;
 use cubefold_kernels::op::{AnyOp, Arity, Op, Reducer};
 use cubefold_kernels::prelude::*;
-use cubefold_kernels::{Hardware, Inputs, Plan, Reduction, Result, Strategy};
-use cubefold_reduce::plan::{Extent, Problem, Segmented, TypeChoice, View, plan};
+use cubefold_kernels::{Hardware, Plan, Reduction, Result, Strategy};
+use cubefold_reduce::plan::{Extent, ListMode, Problem, Segmented, TypeChoice, View, plan};
 use cubefold_tile::InitFrom;
 use serde::{Deserialize, Serialize};
 
@@ -120,6 +120,8 @@ pub struct Request {
     pub output_type: Option<ElemType>,
     pub strategy: Strategy,
     pub batch_invariant: bool,
+    /// How the inputs are folded, if they are a list.
+    pub list: Option<ListMode>,
     /// The second input, for an op that takes one. Each call uploads it.
     pub second: Option<HostTensor>,
     /// The boundaries of segments.
@@ -142,6 +144,7 @@ impl Request {
             output_type: None,
             strategy: Strategy::default(),
             batch_invariant: false,
+            list: None,
             second: None,
             offsets: None,
             segments: OnceLock::new(),
@@ -157,6 +160,16 @@ impl Request {
         target: Target,
     ) -> Result<Vec<TensorHandle>> {
         self.op.call(self, lane, input, target)
+    }
+
+    /// Calls the public API on a list of tensors.
+    pub fn run_list(&self, lane: &Lane, list: &[TensorHandle]) -> Result<Vec<TensorHandle>> {
+        self.op.call_list(self, lane, list)
+    }
+
+    /// The op, with its type erased.
+    pub fn op(&self) -> &dyn AnyOp {
+        &*self.op
     }
 
     /// The same as a host call, with the options set once.
@@ -270,6 +283,11 @@ impl Request {
             };
             reduction = reduction.segments(self.segments.get_or_init(|| segments));
         }
+        reduction = match self.list {
+            Some(ListMode::Together) => reduction.together(),
+            Some(ListMode::Each) => reduction.each(),
+            None => reduction,
+        };
         if self.batch_invariant {
             reduction = reduction.batch_invariant();
         }
@@ -299,18 +317,13 @@ trait Callable: AnyOp + Send + Sync {
         batches: &[TensorHandle],
     ) -> Result<Vec<TensorHandle>>;
 
+    fn call_list(&self, _: &Request, _: &Lane, _: &[TensorHandle]) -> Result<Vec<TensorHandle>> {
+        Err(Error::Unsupported { op: self.type_name(), what: "run over a list" })
+    }
+
     /// A build with no `cpu` back end has no host calls.
     fn host_call(&self, _: &Request, _: &Lane) -> Result<HostCall> {
         Err(Error::Unsupported { op: self.type_name(), what: "be a host call in this build" })
-    }
-}
-
-/// One input or two.
-struct Listed<'a>(Vec<&'a TensorHandle>);
-
-impl Inputs for Listed<'_> {
-    fn tensors(&self) -> &[&TensorHandle] {
-        &self.0
     }
 }
 
@@ -335,6 +348,15 @@ impl<F: Reducer + Clone + Send + Sync + 'static> Callable for F {
         }))
     }
 
+    fn call_list(
+        &self,
+        request: &Request,
+        lane: &Lane,
+        list: &[TensorHandle],
+    ) -> Result<Vec<TensorHandle>> {
+        request.configure(lane, self.clone())?.run(&lane.client, list).map(listed::<F::Results>)
+    }
+
     fn stream(
         &self,
         request: &Request,
@@ -355,7 +377,7 @@ impl<F: Reducer + Clone + Send + Sync + 'static> Callable for F {
     ) -> Result<Vec<TensorHandle>> {
         let (reduction, client) = (request.configure(lane, self.clone())?, &lane.client);
         let second = request.second.as_ref().map(|second| second.upload(client));
-        let input = Listed([input].into_iter().chain(&second).collect());
+        let input = Vec::from_iter([input].into_iter().chain(&second));
         let (Target::Into(given) | Target::Onto(given)) = target else {
             return reduction.run(client, input).map(listed::<F::Results>);
         };

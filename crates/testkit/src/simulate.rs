@@ -12,6 +12,7 @@ use cubefold_reduce::config::{FoldConfig, Regime};
 use cubefold_reduce::index::{Offsets, POSITION, Run, Task, TaskSplit};
 use cubefold_reduce::plan::{BufferId, Pass, View};
 use cubefold_reduce::readers::{Columns, Row};
+use cubefold_reduce::routines::List;
 use cubefold_reduce::routines::select::{Select, Step};
 use cubefold_tile::{
     Bounds, CellRead, InitFrom, Window, WriteMode, drain_elects, member_of, team_of,
@@ -44,7 +45,10 @@ pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
     for pass in &plan.passes {
         let layout = pass.routine.layout();
         let TaskSplit { tasks, tasks_per_team, .. } = pass.space.split;
-        let (state_bytes, width) = if let Some(fold) = pass.routine.downcast::<FoldConfig>() {
+        let list = pass.routine.downcast::<List>().map(|list| &list.config.fold);
+        let (state_bytes, width) = if let Some(fold) =
+            pass.routine.downcast::<FoldConfig>().or(list)
+        {
             (pass.signature.state_bytes() * fold.cells_per_commit(), fold.load.width)
         } else {
             let Select { config, .. } = pass.routine.downcast().context("an unknown routine")?;

@@ -182,6 +182,11 @@ impl Trial {
         Ok(())
     }
 
+    /// The input alone.
+    pub fn input(&self) -> HostTensor {
+        self.filled(&self.layout.view(self.dtype, &self.shape), self.seed, |value| value)
+    }
+
     /// The input, and the outputs as they are before the call.
     pub fn tensors(&self, planned: &Planned) -> (HostTensor, Vec<HostTensor>) {
         let outputs = planned.plan.outputs.iter().map(|view| match planned.init {

@@ -83,6 +83,33 @@ fn empty_inputs_and_outputs_work() -> Result<(), Error> {
 }
 
 #[test]
+fn bool_and_fp8_slices_are_read_where_they_lie() -> Result<(), Error> {
+    let flags = array![[true, false], [true, true]];
+    assert_eq!(reduce(All).axis(1).eval::<Vec<bool>>(&flags)?, [false, true]);
+    assert_eq!(reduce(Sum.of(Weighted)).eval::<f32>((&[2.0f32, f32::NAN], flags.row(0)))?, 2.0);
+    assert!(matches!(reduce(Sum).eval::<bool>(&flags), Err(Error::OutputType { .. })));
+    // No other byte reaches a `bool`, even from bytes that only claim to be one.
+    let raw = HostView::from_bytes(dtype::BOOL, &[0, 9, 0], [3])?;
+    let best: Vec<bool> = reduce(TopK::largest(2).values()).eval(raw)?;
+    assert_eq!(bytemuck::cast_slice::<bool, u8>(&best), [1, 0]);
+    assert_eq!(reduce(Sum).eval::<f32>(&[cubefold_kernels::e4m3::from_f32(448.0); 3])?, 1344.0);
+    Ok(())
+}
+
+#[test]
+fn a_list_is_any_slice_or_vector_of_tensors() -> Result<(), Error> {
+    let (vectors, each) = (vec![vec![1.0f32, 2.0], vec![], vec![4.0]], reduce(Sum).each());
+    assert_eq!(each.eval::<Vec<f32>>(&vectors)?, [3.0, 0.0, 4.0]);
+    let arrays = [noise(2, 0).into_dyn(), array![1.0, 5.0].into_dyn()];
+    assert_eq!(each.eval::<Array1<f32>>(&arrays[..])?, array![0.0, 6.0]);
+    let mut sums = [0.0f32; 4];
+    let backwards = HostViewMut::from(&mut sums).slice_by(0, .., -2)?;
+    each.eval_into(vec![&vectors[0][..], &vectors[2][..]], backwards)?;
+    assert_eq!(sums, [0.0, 4.0, 0.0, 3.0]);
+    Ok(())
+}
+
+#[test]
 fn bad_views_and_outputs_are_refused_with_nothing_written() -> Result<(), Error> {
     let data = [1.0f32; 6];
     assert!(matches!(HostView::new(&data, [2, 2]), Err(Error::DataLength { .. })));

@@ -4,6 +4,7 @@ use cubecl::client::Client;
 use cubecl::server::Handle;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::op::AnyOp;
+use cubefold_reduce::plan::ListMode;
 use cubefold_reduce::plan::{Hardware, Plan, Problem, Segmented, Strategy, TypeChoice, View, plan};
 use cubefold_reduce::{Error, Operand, Result};
 use cubefold_tile::InitFrom;
@@ -22,6 +23,7 @@ pub(crate) struct Options {
     pub strategy: Strategy,
     pub hardware: Option<Hardware>,
     pub segments: Option<Segments>,
+    pub list: Option<ListMode>,
     pub first_index: usize,
     pub batch_invariant: bool,
 }
@@ -45,6 +47,7 @@ impl Options {
             types: self.types,
             outputs,
             segments,
+            list: self.list,
             first_index: self.first_index,
             batch_invariant: self.batch_invariant,
             ..Problem::new(op, inputs)

@@ -11,7 +11,7 @@ use crate::host::view::{HostView, HostViewMut};
 pub(crate) type HostViews<'a> = SmallVec<[HostView<'a>; 2]>;
 
 /// The inputs of a host call: a slice, a vector, an `ndarray` array or a [`HostView`]. An op of
-/// several inputs takes a tuple or an array of those, or a slice of views.
+/// several inputs takes a tuple of those, or an array, a vector or a slice, as does a list.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an input of a host call",
     note = "pass a reference to a slice, a vector or an `ndarray` array of numbers, or a `HostView`; \
@@ -34,11 +34,33 @@ impl<'a, T: Into<HostView<'a>>, const N: usize> HostInputs<'a> for [T; N] {
     }
 }
 
-impl<'a> HostInputs<'a> for &[HostView<'a>] {
+impl<'a, T: Into<HostView<'a>>> HostInputs<'a> for Vec<T> {
     fn views(self) -> HostViews<'a> {
-        self.into()
+        self.into_iter().map(Into::into).collect()
     }
 }
+
+/// Lets a slice or a vector of each of these be inputs. One impl for all would overlap that of a
+/// slice of numbers.
+macro_rules! lists_of {
+    ($([$($generics:tt)*] $tensor:ty),*) => {$(
+        impl<'a, $($generics)*> HostInputs<'a> for &'a [$tensor] {
+            fn views(self) -> HostViews<'a> {
+                self.iter().map(Into::into).collect()
+            }
+        }
+
+        impl<'a, $($generics)*> HostInputs<'a> for &'a Vec<$tensor> {
+            fn views(self) -> HostViews<'a> {
+                self[..].views()
+            }
+        }
+    )*};
+}
+
+lists_of!(['b: 'a] HostView<'b>, [] HostArray, [T: Element] Vec<T>);
+#[cfg(feature = "ndarray")]
+lists_of!([T: Element, S: ndarray::Data<Elem = T>, D: ndarray::Dimension] ndarray::ArrayBase<S, D, T>);
 
 /// Where a host call writes the results of shape `A`: a mutable slice, vector or `ndarray` array, or
 /// a [`HostViewMut`]; or a tuple with one of those for each result.

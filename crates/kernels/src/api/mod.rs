@@ -19,3 +19,4 @@ pub(crate) mod shortlist;
 pub(crate) mod state_tree;
 pub(crate) mod stream;
 pub(crate) mod transfer;
+pub(crate) mod views;

@@ -5,7 +5,7 @@ use cubecl::ir::ElemType;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::Result;
 use cubefold_reduce::op::{Arity, Reducer};
-use cubefold_reduce::plan::{Hardware, Plan, Strategy};
+use cubefold_reduce::plan::{Hardware, ListMode, Plan, Strategy};
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
@@ -119,6 +119,55 @@ impl<F: Reducer> Reduction<F> {
         self
     }
 
+    /// Takes its inputs as a list of tensors of any shapes, and folds all their elements into one
+    /// result, in a few launches.
+    ///
+    /// An index counts through the tensors in turn. An op of several inputs takes a list for each,
+    /// one after another.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let gradients = vec![upload(client, &[1.0f32; 24], [4, 6])?, upload(client, &[5.0f32], [])?];
+    /// let norm = reduce(L2Norm).together().run(client, &gradients)?;
+    /// assert_eq!(download::<f32>(client, &norm)?, [7.0]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// A call refuses [`MixedTypes`](crate::Error::MixedTypes), and lists of unequal
+    /// [length](crate::Error::ListLength). A selection, chosen axes, segments and batch invariance
+    /// are [`Unsupported`](crate::Error::Unsupported).
+    pub fn together(mut self) -> Self {
+        self.options.list = Some(ListMode::Together);
+        self
+    }
+
+    /// As [`Self::together`], but it folds each tensor alone. The outputs have one axis, with a
+    /// result for each tensor.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let (a, b) = (upload(client, &[1.0f32; 16], [4, 4])?, upload(client, &[-5.0f32], [1])?);
+    /// let norms = reduce(L2Norm).each().run(client, [&a, &b])?;
+    /// assert_eq!(download::<f32>(client, &norms)?, [4.0, 5.0]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::together`], and it gives no partial result.
+    pub fn each(mut self) -> Self {
+        self.options.list = Some(ListMode::Each);
+        self
+    }
+
     /// Counts indices from `first_index`, for an input that is a later part of a larger one.
     pub fn starting_at(mut self, first_index: usize) -> Self {
         self.options.first_index = first_index;
@@ -147,7 +196,7 @@ impl<F: Reducer> Reduction<F> {
     /// It has those of [`Self::run`], and it refuses a batch-invariant reduction.
     #[cfg(feature = "autotune")]
     pub fn autotune(self, client: &Client, inputs: impl Inputs) -> Result<Self> {
-        let fastest = crate::api::autotune::fastest(self.call(client, inputs.tensors()))?;
+        let fastest = crate::api::autotune::fastest(self.call(client, &inputs.tensors()))?;
         Ok(self.strategy(fastest))
     }
 
@@ -167,7 +216,7 @@ impl<F: Reducer> Reduction<F> {
     ///
     /// It has those of [`Self::run`].
     pub fn plan(&self, client: &Client, inputs: impl Inputs) -> Result<Plan> {
-        Ok(self.call(client, inputs.tensors()).prepare()?.0)
+        Ok(self.call(client, &inputs.tensors()).prepare()?.0)
     }
 
     /// Reduces into new, row-major tensors.
@@ -182,7 +231,7 @@ impl<F: Reducer> Reduction<F> {
     /// [`UnsupportedType`](crate::Error::UnsupportedType). A failure of the device appears later,
     /// when a result is read.
     pub fn run(&self, client: &Client, inputs: impl Inputs) -> Result<Each<F, TensorHandle>> {
-        self.call(client, inputs.tensors()).run().map(shaped::<F::Results>)
+        self.call(client, &inputs.tensors()).run().map(shaped::<F::Results>)
     }
 
     /// Reduces into the caller's tensors, in their own types and strides. Memory outside their
@@ -212,7 +261,7 @@ impl<F: Reducer> Reduction<F> {
         inputs: impl Inputs,
         outputs: Each<F, &TensorHandle>,
     ) -> Result<()> {
-        self.run_with(client, inputs.tensors(), outputs, InitFrom::Identity)
+        self.run_with(client, &inputs.tensors(), outputs, InitFrom::Identity)
     }
 
     /// Folds onto what the caller's tensor holds: for a sum, `output += sum(input)`.
@@ -238,7 +287,7 @@ impl<F: Reducer> Reduction<F> {
         inputs: impl Inputs,
         outputs: Each<F, &TensorHandle>,
     ) -> Result<()> {
-        self.run_with(client, inputs.tensors(), outputs, InitFrom::Cell)
+        self.run_with(client, &inputs.tensors(), outputs, InitFrom::Cell)
     }
 
     /// Stops before the finish, and returns the state, which can merge with others.
@@ -259,7 +308,7 @@ impl<F: Reducer> Reduction<F> {
     ///
     /// It has those of [`Self::run`], and it refuses `Median` and segments.
     pub fn partial(&self, client: &Client, inputs: impl Inputs) -> Result<Partial<F::Results>> {
-        Partial::of(self.call(client, inputs.tensors()))
+        Partial::of(self.call(client, &inputs.tensors()))
     }
 
     /// Starts a stream of batches, which follow each other along the first reduced axis.

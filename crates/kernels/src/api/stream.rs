@@ -34,7 +34,7 @@ impl<F: Reducer> Stream<F> {
     /// It refuses a batch whose type or kept axes differ from those of the first, and one that
     /// would pass the index type. The stream then stays as it was.
     pub fn push(&mut self, client: &Client, batch: impl Inputs) -> Result<()> {
-        let later = Partial::of(Call::new(client, &self.op, &self.options, batch.tensors()))?;
+        let later = Partial::of(Call::new(client, &self.op, &self.options, &batch.tensors()))?;
         let end = later.elements().end;
         match &mut self.state {
             Some(state) => state.absorb(client, later)?,

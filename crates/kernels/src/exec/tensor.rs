@@ -16,11 +16,20 @@ pub(crate) fn locate(
     tensor: &TensorHandle,
     operand: Operand,
 ) -> Result<(Handle, View)> {
-    let TensorHandle { handle, metadata, dtype } = tensor;
-    let dtype = *dtype;
-    if handle.service != client.service_id() {
+    if tensor.handle.service != client.service_id() {
         return Err(Error::ForeignTensor { operand });
     }
+    view_of(tensor, client.properties().memory.alignment, operand)
+}
+
+/// The same from a multiple of `alignment` bytes, on whichever device it is.
+pub(crate) fn view_of(
+    tensor: &TensorHandle,
+    alignment: u64,
+    operand: Operand,
+) -> Result<(Handle, View)> {
+    let TensorHandle { handle, metadata, dtype } = tensor;
+    let dtype = *dtype;
     if metadata.tiling.is_tiled() {
         return Err(Error::Tiled { operand });
     }
@@ -33,7 +42,7 @@ pub(crate) fn locate(
         return Err(Error::Misaligned { operand, offset, dtype });
     }
     let end = handle.size().saturating_sub(handle.offset_end.unwrap_or(0));
-    let start = offset.min(end) - offset.min(end) % client.properties().memory.alignment;
+    let start = offset.min(end) - offset.min(end) % alignment;
     let view = View {
         dtype,
         shape: metadata.shape.clone(),

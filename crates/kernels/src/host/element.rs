@@ -1,13 +1,14 @@
 //! The Rust types that host calls read and write.
 
 use cubecl::ir::ElemType;
+use cubecl::{e4m3, e5m2};
 use cubefold_reduce::dtype;
 use half::{bf16, f16};
 
-/// A type whose slices and arrays a host call can read and write.
+/// A type whose slices and arrays a host call can read and write. The 8-bit floats are only read.
 #[diagnostic::on_unimplemented(
     message = "cubefold cannot reduce elements of `{Self}`",
-    note = "the elements are Rust's integers and floats, and `half`'s `f16` and `bf16`"
+    note = "the elements are Rust's integers, floats and `bool`, `half`'s `f16` and `bf16`, and `e4m3` and `e5m2`"
 )]
 pub trait Element: Copy + Send + Sync + 'static + sealed::Sealed {
     /// Its name at run time.
@@ -29,6 +30,10 @@ macro_rules! elements {
 }
 
 elements!(
+    // A kernel writes a `bool` only as 0 or 1.
+    bool = dtype::BOOL,
+    e4m3 = dtype::E4M3,
+    e5m2 = dtype::E5M2,
     f16 = dtype::F16,
     bf16 = dtype::BF16,
     f32 = dtype::F32,

@@ -14,7 +14,7 @@ pub use model::{Binding, BufferId, Extent, Pass, PassTensors, Segmented, States,
 pub use model::{
     Family, Hardware, MAX_ELEMENTS, Merge, Plan, Problem, Processor, Sharing, Strategy,
 };
-pub use model::{InPlace, TypeChoice, View};
+pub use model::{InPlace, ListMode, TypeChoice, View};
 pub(crate) use pass::TILES_PER_RUN;
 pub use planner::plan;
 pub(crate) use policy::Policy;

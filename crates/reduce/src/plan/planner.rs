@@ -1,5 +1,6 @@
 //! Sending a problem to its algorithm.
 
+use super::algorithms::list;
 use super::algorithms::{fold, segments, selection, states};
 use super::model::{Checked, Hardware, Plan, Problem, Strategy};
 use super::pass::PassBuilder;
@@ -13,6 +14,9 @@ use crate::op::Method;
 /// If the views, axes or types do not suit the op or the device, or if the strategy does not suit
 /// the problem.
 pub fn plan(problem: &Problem, hardware: &Hardware, strategy: &Strategy) -> Result<Plan> {
+    if let Some(mode) = problem.list {
+        return list::plan(problem, mode, hardware, strategy);
+    }
     let call = Checked::new(problem, hardware, strategy)?;
     let mut builder = PassBuilder::new(hardware, call.empty_plan());
     match (call.method, problem.segments) {

@@ -1,7 +1,9 @@
 //! The kernels, behind one trait.
 
 mod fold;
+mod list;
 mod routine;
 pub mod select;
 
+pub use list::{List, ListConfig};
 pub use routine::*;

@@ -6,11 +6,12 @@ use std::collections::HashSet;
 use anyhow::{Context, Result};
 use cubecl::prelude::KernelMetadata;
 use cubefold_kernels::{Error, Hardware, Plan, dtype};
-use cubefold_reduce::plan::Pass;
+use cubefold_reduce::plan::{ListMode, Pass};
 
 use super::kernel;
 use crate::case::Case;
-use crate::trial::{Planned, Trial};
+use crate::lists::ListTrial;
+use crate::trial::{Data, Planned, Trial};
 use crate::trials::{self, Topic};
 
 /// The random calls on each topic. They reach the steps that no case's default plan has.
@@ -30,6 +31,11 @@ pub fn distinct_passes(cases: &[Case], hardware: &Hardware) -> Result<Vec<(Strin
     trials::every_path(hardware, keep)?;
     for topic in [Topic::Folds, Topic::Selections, Topic::Segments, Topic::Compact] {
         trials::random(topic, hardware, TRIALS, 1, keep)?;
+    }
+    for (op, mode) in [("l2_norm", ListMode::Together), ("max_with_index", ListMode::Each)] {
+        let list = ListTrial::new(op, mode, Data::Spread).with_random(20, &[dtype::F32], 1);
+        let plan = list.with(dtype::F32, &[40_000], Default::default()).plan(hardware)?;
+        plans.borrow_mut().push((format!("{op} of a list, {mode:?}"), plan));
     }
 
     let mut seen = HashSet::new();

@@ -60,7 +60,19 @@ impl Interpreter {
         offsets: Option<&HostTensor>,
         outputs: &mut [HostTensor],
     ) -> Result<()> {
-        let mut buffers = Buffers::from([(BufferId::Input(0), input.bytes.clone())]);
+        self.run_all(plan, std::slice::from_ref(input), offsets, outputs)
+    }
+
+    /// The same with any number of inputs.
+    pub fn run_all(
+        &self,
+        plan: &Plan,
+        inputs: &[HostTensor],
+        offsets: Option<&HostTensor>,
+        outputs: &mut [HostTensor],
+    ) -> Result<()> {
+        let mut buffers: Buffers =
+            (0..).map(BufferId::Input).zip(inputs.iter().map(|it| it.bytes.clone())).collect();
         if !self.device.hardware().types.contains(dtype::U8) {
             // Such a device binds whole words.
             for bytes in buffers.values_mut() {

@@ -12,6 +12,7 @@ mod fusion;
 mod hard_use;
 mod inline;
 mod invariance;
+mod lists;
 mod maps;
 mod mistakes;
 mod optional;
@@ -25,6 +26,7 @@ mod selection;
 mod threads;
 mod tile;
 mod user_ops;
+mod views;
 
 use std::sync::LazyLock;
 

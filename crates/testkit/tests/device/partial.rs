@@ -11,7 +11,9 @@ use crate::{LANE, assert_close, client, floats, has, list, noise, numbers, skip,
 #[test]
 fn shards_on_two_clients_merge() {
     let backend = if LANE.hardware.is_cpu() { Backend::Vulkan } else { Backend::Cpu };
-    let Ok(on_other) = Lane::open(LaneOptions { backend, planes: None, browser: false }) else {
+    let Ok(on_other) =
+        Lane::open(LaneOptions { backend, planes: None, browser: false, host: false })
+    else {
         skip("this build has no second runtime with a device");
         return;
     };

@@ -14,6 +14,20 @@ use crate::plan::pass::{Destination, PassBuilder};
 use crate::{Error, Result};
 
 pub(crate) fn plan(call: &Checked, builder: &mut PassBuilder) -> Result<()> {
+    let mut context = call.context();
+    let to = destination(call, &mut context, builder)?;
+    if call.is_empty() {
+        return Ok(());
+    }
+    fold::chain(builder, context, call.geometry(call.signature.needs_positions), to)
+}
+
+/// Makes the states of `call` the outputs of its plan.
+pub(super) fn destination(
+    call: &Checked,
+    context: &mut PassContext,
+    builder: &mut PassBuilder,
+) -> Result<Destination> {
     let states = States {
         signature: call.signature.clone(),
         index: call.index,
@@ -23,18 +37,13 @@ pub(crate) fn plan(call: &Checked, builder: &mut PassBuilder) -> Result<()> {
     };
     builder.plan.outputs = states.views();
     builder.plan.states = Some((Box::new(states), call.shape.count));
-    let mut context = call.context();
     for view in &builder.plan.outputs {
         let bytes = view.buffer_len as u128 * view.dtype.size() as u128;
         within("a state's size in bytes", bytes, call.hardware.max_buffer_bytes)?;
         context.largest = context.largest.max(view.buffer_len);
     }
-    if call.is_empty() {
-        return Ok(());
-    }
     let sinks = FoldOperands::states(&call.signature, call.shape.cells, BufferId::Output);
-    let geometry = call.geometry(call.signature.needs_positions);
-    fold::chain(builder, context, geometry, Destination::new(sinks, InitFrom::Identity))
+    Ok(Destination::new(sinks, InitFrom::Identity))
 }
 
 impl States {

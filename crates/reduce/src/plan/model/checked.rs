@@ -5,7 +5,6 @@ use smallvec::SmallVec;
 
 use super::{AxisSplit, BufferId, FoldOperands, Geometry, Hardware, PassContext, PassOperand};
 use super::{Plan, Problem, Strategy, View, require, types};
-use crate::error::within;
 use crate::op::{Method, Signature, Wanted};
 use crate::{Error, Result};
 
@@ -51,8 +50,7 @@ impl<'a> Checked<'a> {
         let outputs = problem.outputs(&shape, &dtypes, hardware)?;
         let offsets = problem.segments.map(|segmented| &segmented.offsets);
         for view in problem.inputs.iter().chain(&outputs).chain(offsets) {
-            let bytes = view.end() * view.dtype.size() as u128;
-            within("a tensor's reach into its buffer, in bytes,", bytes, hardware.max_reach_bytes)?;
+            hardware.check_view(view)?;
         }
         Ok(Self { problem, hardware, strategy, shape, signature, method, index, outputs })
     }

@@ -7,6 +7,7 @@ use crate::config::LoadConfig;
 use crate::index::{Joining, TaskSplit};
 
 /// They are made in order: the loads, the thread mapping, and then the tiling.
+#[derive(Clone)]
 pub(crate) struct PassConfig<'a> {
     pub context: PassContext<'a>,
     /// Its first kept and first reduced axis are chosen to suit the loads.

@@ -29,7 +29,7 @@ impl PerOperand {
         self.join(self, |stride, _| (stride as isize).saturating_mul(factor) as usize)
     }
 
-    fn join(self, other: Self, each: impl Fn(usize, usize) -> usize) -> Self {
+    pub fn join(self, other: Self, each: impl Fn(usize, usize) -> usize) -> Self {
         Self {
             position: each(self.position, other.position),
             inputs: std::array::from_fn(|at| each(self.inputs[at], other.inputs[at])),

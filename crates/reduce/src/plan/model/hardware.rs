@@ -4,6 +4,7 @@ use cubecl::features::{AtomicUsage, Plane, TypeUsage};
 use cubecl::ir::{AddressType, DeviceProperties, ElemType, Type};
 use cubefold_tile::Planes;
 
+use super::View;
 use crate::Result;
 use crate::dtype::{self, TypeSet};
 use crate::error::within;
@@ -86,6 +87,12 @@ impl Hardware {
     /// Whether units are threads of a CPU.
     pub fn is_cpu(&self) -> bool {
         matches!(self.processor, Processor::Cpu { .. })
+    }
+
+    /// Checks that kernels can reach all of `view`.
+    pub(crate) fn check_view(&self, view: &View) -> Result<()> {
+        let bytes = view.end() * view.dtype.size() as u128;
+        within("a tensor's reach into its buffer, in bytes,", bytes, self.max_reach_bytes).map(drop)
     }
 
     /// Whether lengths and offsets up to `largest` need 64-bit addresses, if the device can take them.

@@ -5,15 +5,18 @@ mod config;
 mod context;
 mod geometry;
 mod hardware;
+mod list;
 mod operands;
 mod plan;
 mod problem;
+mod rearrange;
 mod segmented;
 mod states;
 mod strategy;
 mod types;
 mod view;
 
+pub(crate) use list::*;
 pub(crate) use {checked::*, config::*, context::*, geometry::*};
 pub use {hardware::*, operands::*, plan::*, problem::*, segmented::*, states::*, strategy::*};
 pub use {types::check_reach, view::*};

@@ -5,6 +5,7 @@ use cubecl::ir::ElemType;
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
+use super::rearrange::axis_number;
 use super::{Hardware, MAX_ELEMENTS, Segmented, View};
 use crate::error::within;
 use crate::op::{AnyOp, MAX_INPUTS};
@@ -19,6 +20,15 @@ pub struct TypeChoice {
     pub output: Option<ElemType>,
     /// The type of index and count outputs.
     pub index: Option<ElemType>,
+}
+
+/// How a list of tensors of mixed shapes is folded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ListMode {
+    /// Into one result, as if their elements lay end to end.
+    Together,
+    /// Each into a result of its own.
+    Each,
 }
 
 /// A reduction to plan.
@@ -40,6 +50,8 @@ pub struct Problem<'a> {
     pub init: InitFrom,
     /// The segments of the reduced axis, if it has any.
     pub segments: Option<&'a Segmented>,
+    /// How to fold the inputs, if they are a list and do not broadcast together.
+    pub list: Option<ListMode>,
     /// The index of the first element.
     pub first_index: usize,
     /// Whether a cell's bits must not depend on the other cells.
@@ -106,6 +118,7 @@ impl<'a> Problem<'a> {
             outputs: None,
             init: InitFrom::Identity,
             segments: None,
+            list: None,
             first_index: 0,
             batch_invariant: false,
             partial: false,
@@ -118,11 +131,7 @@ impl<'a> Problem<'a> {
         let rank = lens.len();
         let mut reduced = SmallVec::from_elem(self.axes.is_none(), rank);
         for &given in self.axes.unwrap_or_default() {
-            let axis =
-                if given < 0 { rank.checked_add_signed(given) } else { Some(given as usize) };
-            let axis = axis
-                .filter(|&axis| axis < rank)
-                .ok_or(Error::AxisOutOfRange { axis: given, rank })?;
+            let axis = axis_number(given, rank)?;
             if std::mem::replace(&mut reduced[axis], true) {
                 return Err(Error::DuplicateAxis { axis });
             }

@@ -44,7 +44,10 @@ impl Binder {
             let PassOperand { role, buffer, dtype, follows, vectors } = *operand;
             let layer = operands[..at].iter().filter(|other| other.buffer == buffer).count();
             let vectors = vectors.filter(|_| access != Access::ReadScalars);
-            let sink = if let BufferId::Input(at) = buffer { self.overwritten[at] } else { None };
+            let sink = match buffer {
+                BufferId::Input(at) => self.overwritten.get(at).copied().flatten(),
+                _ => None,
+            };
             let (buffer, vectors) = sink.map_or((buffer, vectors), |it| (it.buffer, it.vectors));
             let written = is_sink || sink.is_some();
             let in_words = self.bytes_in_words && dtype.size() == 1;

@@ -153,6 +153,16 @@ impl PassBuilder {
         self.plan.scratch.extend(other.scratch);
     }
 
+    /// Marks the passes so far as writing only a part of the buffers of `operands`.
+    pub fn amend(&mut self, operands: &Operands) {
+        for pass in &mut self.plan.passes {
+            for (buffer, binding) in pass.buffers.iter().zip(&mut pass.tensors.bindings) {
+                binding.amended |=
+                    binding.written && operands.iter().any(|it| it.buffer == *buffer);
+            }
+        }
+    }
+
     /// The plan, with a mark on each binding that writes only a part of an output's buffer.
     pub fn finish(mut self) -> Plan {
         let mut holds_more: SmallVec<[_; MAX_OUTPUTS]> =

@@ -60,7 +60,7 @@ impl PassConfig<'_> {
         builder.push(context, routine, &geometry, &spec)
     }
 
-    fn routine(&self, to: &Destination) -> Result<FoldConfig> {
+    pub(super) fn routine(&self, to: &Destination) -> Result<FoldConfig> {
         let Self { ref context, mut load, layout, outputs_per_task, .. } = *self;
         let edgeless = self.lane_axis().len.is_multiple_of(load.width)
             && matches!(load.regime, Regime::Rows | Regime::Columns(_))

@@ -4,7 +4,9 @@ mod bindings;
 mod builder;
 mod elements;
 mod fold;
+mod list;
 mod loads;
 mod tiling;
 
+pub(crate) use list::*;
 pub(crate) use {builder::*, fold::*, tiling::TILES_PER_RUN};

@@ -74,12 +74,12 @@ impl PassConfig<'_> {
     }
 
     /// The elements of the span that a team reads in one tile.
-    fn tile_len(&self) -> usize {
+    pub(super) fn tile_len(&self) -> usize {
         self.lane_len() * self.load.tile * self.load.span_units
     }
 
     /// Sets the length of a run, and gives the most tiles that one unit may fold.
-    fn limit_depth(&mut self, policy: &Policy) -> usize {
+    pub(super) fn limit_depth(&mut self, policy: &Policy) -> usize {
         let (run, runs) = match (self.context.signature.rounds(), self.context.reads_elements()) {
             (true, true) => (TILES_PER_RUN, RUNS_PER_PART),
             (true, false) => (MERGE_RUN, MERGE_RUN),
