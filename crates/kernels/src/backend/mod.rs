@@ -2,6 +2,8 @@
 
 #[cfg(feature = "cpu")]
 pub(crate) mod cpu_access;
+#[cfg(feature = "cpu")]
+pub(crate) mod cpu_vectors;
 pub(crate) mod hardware;
 #[cfg(feature = "cuda")]
 pub(crate) mod launch_bounds;

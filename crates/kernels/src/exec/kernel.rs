@@ -162,6 +162,10 @@ impl CubeKernel for PassKernel {
         let sinks = open(&pass.tensors.sinks, arguments.space.sink_pitch);
         pass.routine.expand(scope, &sources, &sinks, &arguments);
         op::keep_signs::expand(scope);
+        #[cfg(feature = "cpu")]
+        if access.is_some() {
+            crate::backend::cpu_vectors::build_at_once(scope);
+        }
         builder.build()
     }
 }
