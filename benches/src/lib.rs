@@ -7,6 +7,7 @@ pub mod compare;
 #[cfg(feature = "cubek")]
 mod cubek;
 pub mod floor;
+mod list;
 pub mod peer;
 pub mod protocol;
 pub mod report;

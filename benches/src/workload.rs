@@ -14,6 +14,7 @@ use cubefold_testkit::tensor::HostTensor;
 use cubefold_tile::InitFrom;
 
 use crate::clock;
+use crate::list::{GLOBAL_NORM, List};
 
 /// Four times an H100's cache, for GPUs that do not tell their own.
 const ROTATED_BYTES: usize = 200 << 20;
@@ -66,8 +67,8 @@ struct OnHost {
 }
 
 impl OnHost {
-    fn new(lane: &Lane, request: &Request, input: &HostTensor) -> Result<Self> {
-        let inputs = request.inputs(input).into_iter().map(|tensor| {
+    fn new(lane: &Lane, request: &Request, inputs: Vec<&HostTensor>) -> Result<Self> {
+        let inputs = inputs.into_iter().map(|tensor| {
             // SAFETY: as the field says. Moving a `Vec` does not move its bytes.
             host_view(&tensor.view, unsafe { &*std::ptr::from_ref(&tensor.bytes[..]) })
         });
@@ -91,6 +92,8 @@ impl OnHost {
 pub struct Workload {
     way: Way,
     host: Option<OnHost>,
+    /// What is called in place of `request`, if the case is a list.
+    list: Option<List>,
     /// The results of the call that was checked.
     outputs: Vec<TensorHandle>,
     pub lane: Lane,
@@ -110,14 +113,25 @@ impl Workload {
     }
 
     pub fn called(lane: &Lane, case: &Case, way: Way) -> Result<Self> {
-        let (request, input) = (case.request()?, case.input()?);
+        let input = case.input()?;
         let rotation = Rotation::new(&lane.client, &input);
         // A stream needs a client.
         let lane = &lane.on_host(lane.host && way != Way::Stream);
-        let host = lane.host.then(|| OnHost::new(lane, &request, &input)).transpose()?;
+        let (list, request) = if case.op == GLOBAL_NORM {
+            let (list, request) = List::new(lane, case, &input, rotation.copies.len())?;
+            (Some(list), request)
+        } else {
+            (None, case.request()?)
+        };
+        let on_host = || match &list {
+            Some(list) => OnHost::new(lane, &list.request, list.tensors.iter().collect()),
+            None => OnHost::new(lane, &request, request.inputs(&input)),
+        };
+        let host = lane.host.then(on_host).transpose()?;
         let mut workload = Self {
             way: Way::Run,
             host,
+            list,
             outputs: Vec::new(),
             lane: lane.clone(),
             request,
@@ -146,7 +160,8 @@ impl Workload {
             outputs.collect::<Result<_>>()?
         };
         self.written_bytes = outputs.iter().map(|output| output.bytes.len()).sum();
-        reference::check(&self.request, &self.input, None, &outputs)
+        let request = self.list.as_ref().map_or(&self.request, |list| &list.request);
+        reference::check(request, &self.input, None, &outputs)
     }
 
     /// Makes or queues the public call, with its planning and allocation.
@@ -166,6 +181,9 @@ impl Workload {
     }
 
     fn queue(&mut self, way: Way) -> Result<Vec<TensorHandle>> {
+        if let Some(list) = &mut self.list {
+            return list.queue(&self.lane);
+        }
         let (request, lane, input) = (&self.request, &self.lane, self.rotation.turn());
         Ok(match way {
             Way::Run => request.run(lane, input, Target::New),

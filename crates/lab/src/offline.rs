@@ -112,6 +112,7 @@ impl Compile {
                     .step_by(self.every.get())
                     .for_each(|case| audit.case(case, false));
             }
+            audit.beyond_cases()?;
             total.passed += audit.tally.passed;
             total.failed += audit.tally.failed;
         }

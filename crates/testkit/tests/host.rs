@@ -100,6 +100,7 @@ fn bool_and_fp8_slices_are_read_where_they_lie() -> Result<(), Error> {
 fn a_list_is_any_slice_or_vector_of_tensors() -> Result<(), Error> {
     let (vectors, each) = (vec![vec![1.0f32, 2.0], vec![], vec![4.0]], reduce(Sum).each());
     assert_eq!(each.eval::<Vec<f32>>(&vectors)?, [3.0, 0.0, 4.0]);
+    assert_eq!(reduce(Sum).together().eval::<i64>(&Vec::<Vec<i32>>::new())?, 0);
     let arrays = [noise(2, 0).into_dyn(), array![1.0, 5.0].into_dyn()];
     assert_eq!(each.eval::<Array1<f32>>(&arrays[..])?, array![0.0, 6.0]);
     let mut sums = [0.0f32; 4];

@@ -20,7 +20,7 @@ use crate::config::FoldConfig;
 use crate::index::{Axis, AxisExpand, Declarer, IterSpace, IterSpaceExpand};
 use crate::index::{Offsets, OffsetsExpand, POSITION, Task};
 use crate::memory::TensorRef;
-use crate::op;
+use crate::op::{self, Signature};
 use crate::readers::{ListLoader, branch, fold_cell};
 use crate::routines::{Arguments, Routine, TensorRefs};
 use crate::writers::CellWriter;
@@ -81,6 +81,10 @@ pub struct List {
 impl Routine for List {
     fn layout(&self) -> CubeLayout {
         self.config.fold.layout()
+    }
+
+    fn resident_cubes(&self, signature: &Signature) -> usize {
+        self.config.fold.resident_cubes(signature)
     }
 
     fn id(&self) -> KernelId {

@@ -13,7 +13,7 @@ use cubefold_reduce::plan::Pass;
 use cubefold_reduce::routines::select::{Select, Step};
 
 use super::sass::{Sass, output_of};
-use super::{kernel, targets};
+use super::{corpus, kernel, targets};
 use crate::case::Case;
 use crate::conform::Tally;
 use crate::described::Described;
@@ -46,22 +46,37 @@ impl<'a> Audit<'a> {
                     let large = case.class.as_deref() != Some("small");
                     let timed = benchmark && large && reads_the_bulk(&plan, pass);
                     if self.seen.insert(id) || timed {
-                        self.pass(case, &plan, pass, timed)
+                        self.pass(&case.id, &plan, pass, timed)
                     } else {
                         Ok(())
                     }
                 })
             });
+        self.count(&case.id, outcome);
+    }
+
+    /// Compiles the kernels of what no case file has.
+    pub fn beyond_cases(&mut self) -> Result<()> {
+        for (name, plan) in corpus::beyond_cases(&self.device.hardware())? {
+            // The first pass reads the bulk of each.
+            let mut passes = (0..).zip(&plan.passes);
+            let outcome = passes.try_for_each(|(at, pass)| self.pass(&name, &plan, pass, at == 0));
+            self.count(&name, outcome);
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, name: &str, outcome: Result<()>) {
         match outcome {
             Ok(()) => self.tally.passed += 1,
             Err(error) => {
-                println!("FAIL {} for {:?}: {error:#}", case.id, self.device);
+                println!("FAIL {name} for {:?}: {error:#}", self.device);
                 self.tally.failed += 1;
             }
         }
     }
 
-    fn pass(&self, case: &Case, plan: &Plan, pass: &Pass, timed: bool) -> Result<()> {
+    fn pass(&self, name: &str, plan: &Plan, pass: &Pass, timed: bool) -> Result<()> {
         let code = targets::native(pass, self.device)?;
         if self.device != Described::H100 {
             ensure!(!code.contains("alloca"), "the kernel has a local array");
@@ -98,11 +113,11 @@ impl<'a> Audit<'a> {
                 || select.is_some_and(|select| matches!(select.config.step, Step::Bisect(_)));
             let main = if packed { sass.wide_loads() } else { sass.main_loop() };
             let main = main.context("the main loop has no 128-bit loads")?;
-            let elements = main.wide_loads * 16 / case.dtype.size();
+            let elements = main.wide_loads * 16 / pass.tensors.sources[0].dtype.size();
             let density = main.instructions as f64 / elements as f64;
             println!(
                 "{:<22} {:>3} registers, {} loads in flight, {density:.1} instructions per element",
-                case.id, sass.registers, main.in_flight
+                name, sass.registers, main.in_flight
             );
             ensure!(
                 main.in_flight >= 2 && !main.divides,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use cubefold_kernels::Hardware;
-use cubefold_kernels::dtype::{F16, F32, I32, U32};
+use cubefold_kernels::dtype::{COMPACT, F16, F32, I32, U32};
 
 use super::{corpus, targets};
 use crate::case::Case;
@@ -35,7 +35,7 @@ pub enum Tint {
 pub fn check(cases: &[Case], tint: &Tint) -> Result<Tally> {
     // Chromium's software adapter has no f16.
     let f16 = matches!(tint, Tint::Command(_)).then_some(F16);
-    let types = [F32, I32, U32].into_iter().chain(f16).collect();
+    let types = [F32, I32, U32].into_iter().chain(COMPACT).chain(f16).collect();
     let passes =
         corpus::distinct_passes(cases, &Hardware { types, ..Described::Webgpu.hardware() })?;
     let shaders = passes.iter().map(|(_, pass)| targets::wgsl(pass, Described::Webgpu));

@@ -32,17 +32,28 @@ pub fn distinct_passes(cases: &[Case], hardware: &Hardware) -> Result<Vec<(Strin
     for topic in [Topic::Folds, Topic::Selections, Topic::Segments, Topic::Compact] {
         trials::random(topic, hardware, TRIALS, 1, keep)?;
     }
-    for (op, mode) in [("l2_norm", ListMode::Together), ("max_with_index", ListMode::Each)] {
-        let list = ListTrial::new(op, mode, Data::Spread).with_random(20, &[dtype::F32], 1);
-        let plan = list.with(dtype::F32, &[40_000], Default::default()).plan(hardware)?;
-        plans.borrow_mut().push((format!("{op} of a list, {mode:?}"), plan));
-    }
+    plans.borrow_mut().extend(beyond_cases(hardware)?);
 
     let mut seen = HashSet::new();
     let passes = plans.into_inner().into_iter().flat_map(|(name, plan)| {
         (1..).zip(plan.passes).map(move |(number, pass)| (format!("pass {number} of {name}"), pass))
     });
     Ok(passes.filter(|(_, pass)| seen.insert(kernel(pass, hardware).id())).collect())
+}
+
+/// Named plans of what no case file has: lists, `bool` and the 8-bit floats.
+pub fn beyond_cases(hardware: &Hardware) -> Result<Vec<(String, Plan)>> {
+    let mut plans = Vec::new();
+    for (op, mode) in [("l2_norm", ListMode::Together), ("max_with_index", ListMode::Each)] {
+        let list = ListTrial::new(op, mode, Data::Spread).with_random(20, &[dtype::F32], 1);
+        let plan = list.with(dtype::F32, &[40_000], Default::default()).plan(hardware)?;
+        plans.push((format!("{op} of a list, {mode:?}"), plan));
+    }
+    for (op, dtype) in ["mean", "sum", "argmax"].into_iter().zip(dtype::COMPACT) {
+        let planned = Trial::dense(op, dtype, &[4096, 1001], &[1]).plan(hardware)?;
+        plans.push((format!("{op} of {dtype}"), planned.plan));
+    }
+    Ok(plans)
 }
 
 /// The plan of `case`, unless the device lacks its type or the room for it.

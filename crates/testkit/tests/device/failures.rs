@@ -5,7 +5,7 @@ use cubefold_testkit::tensor::HostTensor;
 
 use crate::prelude::*;
 use crate::probe::{Probe, ProbedSum};
-use crate::{client, floats, list, values};
+use crate::{assert_close, client, floats, list, values};
 
 /// Makes kernels fail to compile where they finish or read tiles of 5, as `FINISH` says.
 /// The check of an op before its first call tries neither.
@@ -59,6 +59,15 @@ fn a_later_pass_does_not_hide_the_failure_of_the_first() {
     assert!(sums.plan(client(), &x).unwrap().passes.len() >= 3);
     ARMED.store(true, std::sync::atomic::Ordering::Relaxed);
     assert_failed(&sums.run(client(), &x).unwrap());
+}
+
+#[test]
+fn a_later_batch_of_a_list_does_not_hide_the_failure_of_a_tensor() {
+    let x = list(&[1.0f32, 2.0]);
+    let (failed, norm) = (broken().run(client(), &x).unwrap(), reduce(L2Norm).together());
+    let all: Vec<_> = [&failed].into_iter().chain([&x; 45]).collect();
+    assert_failed(&norm.run(client(), &all).unwrap());
+    assert_close(&values(&norm.run(client(), &all[1..]).unwrap()), &[15.0], 1e-6);
 }
 
 #[test]

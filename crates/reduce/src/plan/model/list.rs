@@ -25,7 +25,11 @@ impl<'a> Members<'a> {
     pub fn new(problem: &'a Problem, hardware: &Hardware) -> Result<Self> {
         // An op's first input may be of a type that it takes only beside its others.
         let describe = |dtype| problem.op.describe(&hardware.types_for(&[dtype]));
-        let first = problem.inputs.first().map_or(F32, |view| view.dtype);
+        // An empty list has no type. It is of integers if a result must be, and the op takes them.
+        let results = problem.outputs.unwrap_or_default().iter().map(|view| view.dtype);
+        let integer = results.chain(problem.types.output).find(ElemType::is_int);
+        let unknown = || integer.filter(|&dtype| describe(dtype).is_ok()).unwrap_or(F32);
+        let first = problem.inputs.first().map_or_else(unknown, |view| view.dtype);
         let (signature, method) = describe(first).or_else(|error| describe(F32).or(Err(error)))?;
         let (op, lists, got) = (signature.name, signature.inputs, problem.inputs.len());
         if !matches!(method, Method::Fold(_)) {
@@ -34,7 +38,7 @@ impl<'a> Members<'a> {
             return Err(Error::ListLength { op, lists, got });
         }
 
-        let (len, mut dtypes) = (got / lists, SmallVec::from_elem(F32, lists));
+        let (len, mut dtypes) = (got / lists, SmallVec::from_elem(first, lists));
         for (at, view) in problem.inputs.iter().enumerate() {
             let (operand, got) = (Operand::Input(at), view.dtype);
             view.check(operand)?;
@@ -75,11 +79,6 @@ impl<'a> Members<'a> {
 
     fn alone<'b>(&'b self, views: &'b [View]) -> Problem<'b> {
         Problem { drop_axes: true, ..Problem::new(self.problem.op, views) }
-    }
-
-    pub fn have_same_types(&self, member: usize, other: usize) -> bool {
-        let dtypes = |member| self.inputs(member).map(|at| self.problem.inputs[at].dtype);
-        dtypes(member).eq(dtypes(other))
     }
 
     /// The tensors of `member`.

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::config::Reader;
 use crate::index::TaskSplit;
 use crate::plan::model::{BufferId, Dim, Dims, Geometry, Operands, PassConfig, PassContext};
-use crate::plan::model::{PassOperand, PerOperand, Strategy, layers};
+use crate::plan::model::{FoldOperands, PassOperand, PerOperand, Strategy, layers};
 use crate::plan::policy::{Policy, VectorAccess};
 use crate::routines::{List, ListConfig};
 
@@ -78,6 +78,11 @@ impl<'a> ListPass<'a> {
         let position = usize::from(context.signature.needs_positions && context.reads_elements());
         let inputs = std::array::from_fn(|at| usize::from(at < context.sources.strided()));
         Dim { len, strides: PerOperand { position, inputs, ..PerOperand::default() } }
+    }
+
+    /// Sources of the types that it reads.
+    pub fn sources(&self) -> &FoldOperands {
+        &self.pass.context.sources
     }
 
     /// Whether `entry` is one span of adjacent elements, from where the device can load a vector.
