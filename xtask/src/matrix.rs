@@ -17,6 +17,7 @@ pub const CASE_FILES: &[&str] = &[
     "cases/selection.jsonl",
     "cases/segments.jsonl",
     "cases/range.jsonl",
+    "cases/scan.jsonl",
 ];
 const SUITES: &[&str] =
     &["benches/suites/gpu.jsonl", "benches/suites/cpu.jsonl", "benches/suites/unfriendly.jsonl"];

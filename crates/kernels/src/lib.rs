@@ -33,6 +33,8 @@ pub use api::laws::check_laws;
 pub use api::operands::Inputs;
 pub use api::partial::Partial;
 pub use api::reduction::{Reduction, reduce};
+pub use api::scan::{Scan, scan};
+pub use api::scan_stream::ScanStream;
 pub use api::segments::Segments;
 pub use api::stream::Stream;
 pub use api::views::Strided;

@@ -16,6 +16,7 @@ pub use cubefold_reduce::{Error, dtype};
 
 pub use crate::api::host::{download, upload};
 pub use crate::api::reduction::reduce;
+pub use crate::api::scan::scan;
 pub use crate::api::segments::Segments;
 pub use crate::api::views::Strided;
 pub use crate::host::array::HostArray;

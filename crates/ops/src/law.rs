@@ -7,7 +7,7 @@ pub enum Law {
     Identity,
     /// `combine(combine(a, b), c)` equals `combine(a, combine(b, c))`.
     Associativity,
-    /// `combine(a, b)` equals `combine(b, a)`.
+    /// `combine(a, b)` equals `combine(b, a)`, unless the op declares otherwise.
     Commutativity,
     /// `absorb` equals lifting and combining.
     Absorption,

@@ -61,6 +61,10 @@ impl Inline {
         let Method::Fold(table) = method else {
             return Err(Error::Unsupported { op: signature.name, what: "run inside a kernel" });
         };
+        if !signature.commutative {
+            let what = "run inside a kernel, as it is not commutative";
+            return Err(Error::Unsupported { op: signature.name, what });
+        }
         if signature.inputs != 1 {
             return Err(Error::OperandCount {
                 op: signature.name,

@@ -75,6 +75,9 @@ pub struct Expect {
     pub rtol: f64,
     #[serde(default)]
     pub atol: Tolerance,
+    /// For each output, the step between the elements that are listed.
+    #[serde(default)]
+    pub every: Vec<std::num::NonZeroUsize>,
 }
 
 /// An absolute tolerance.

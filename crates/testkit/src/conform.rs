@@ -96,13 +96,16 @@ fn compare(outputs: &[HostTensor], expect: &Expect) -> Result<()> {
             "output {number} has shape {shape:?}, expected {:?}",
             expect.shape
         );
-        let len = output.elements().count();
+        let step = expect.every.get(number).map_or(1, |step| step.get());
+        let len = output.elements().step_by(step).count();
         ensure!(
             len == wanted.len(),
             "output {number} has {len} elements, expected {}",
             wanted.len()
         );
-        for (at, (got, &want)) in output.elements().zip(wanted).enumerate() {
+        for (at, (got, &want)) in
+            (0..).step_by(step).zip(output.elements().step_by(step).zip(wanted))
+        {
             let tolerance = expect.atol.of(number)? + expect.rtol * want.float().abs();
             ensure!(
                 got.matches(want, tolerance),

@@ -5,7 +5,7 @@ use clap::{Parser, ValueEnum};
 use cubecl::device::WgpuDeviceKind;
 use cubefold_kernels::op::Reducer;
 use cubefold_kernels::prelude::*;
-use cubefold_kernels::{Hardware, Planes, Processor, Reduction};
+use cubefold_kernels::{Hardware, Planes, Processor, Reduction, Scan};
 
 use crate::described::Described;
 
@@ -101,6 +101,12 @@ impl Lane {
             if self.hardware.max_shared_bytes == 0 { ", without shared memory" } else { "" };
         let way = if self.host { "host calls" } else { self.client.name() };
         format!("{way} on {}{limit}", self.client.properties().identity.name)
+    }
+
+    /// `scan`, planned for this lane.
+    pub fn adapt_scan<F: Op>(&self, scan: Scan<F>) -> Scan<F> {
+        // SAFETY: as in `adapt`.
+        if self.overridden { unsafe { scan.assume_hardware(self.hardware) } } else { scan }
     }
 
     /// `reduction`, planned for this lane.

@@ -13,9 +13,12 @@ pub mod huge;
 pub mod interpret;
 pub mod lane;
 pub mod lists;
+pub mod matrix_product;
 pub mod number;
 pub mod ops;
 pub mod reference;
+pub mod scan_reference;
+mod scans;
 pub mod simulate;
 pub mod suite;
 pub mod tensor;
@@ -28,6 +31,7 @@ pub mod trials;
 #[doc = include_str!("../../../docs/extending.md")]
 #[doc = include_str!("../../../docs/inputs.md")]
 #[doc = include_str!("../../../docs/porting.md")]
+#[doc = include_str!("../../../docs/scans.md")]
 #[doc = include_str!("../../../docs/segments.md")]
 #[doc = include_str!("../../../docs/selection.md")]
 #[doc = include_str!("../../../docs/semantics.md")]

@@ -16,6 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::{self, HostCall};
 use crate::lane::Lane;
+use crate::matrix_product::MatrixProduct;
+use crate::scans::{self, Scanned};
 use crate::tensor::HostTensor;
 
 /// The `args` of a case.
@@ -27,6 +29,13 @@ pub struct Args {
     pub correction: Option<f64>,
     #[serde(default)]
     pub skip_nan: bool,
+    /// Whether the fold is run as a scan. The names of scans imply it.
+    #[serde(default)]
+    pub scan: bool,
+    #[serde(default)]
+    pub exclusive: bool,
+    #[serde(default)]
+    pub reverse: bool,
 }
 
 macro_rules! ops {
@@ -37,6 +46,7 @@ macro_rules! ops {
         fn named(name: &str, $args: Args) -> Option<Arc<dyn Callable>> {
             match name {
                 $($name if $args.k.is_none() && $args.largest.is_none() => Some(adapted($op, $args)),)*
+                "matrix_product" => Some(adapted(MatrixProduct, $args)),
                 _ => of_two_inputs(name, $args).or_else(|| selection(name, $args)),
             }
         }
@@ -67,11 +77,17 @@ ops!(args;
     "logsumexp" => LogSumExp,
 );
 
+/// Whether the last output of the fold `name` is an index.
+pub fn gives_index(name: &str) -> bool {
+    name.starts_with("arg") || name.ends_with("_with_index")
+}
+
 /// What a case calls the second input of the op `name`, if it takes one.
 pub fn second_input(name: &str) -> Option<&'static str> {
     match name {
         "dot" | "mean_squared_error" => Some("other"),
         "weighted_mean" => Some("weight"),
+        "recurrence" => Some("gate"),
         _ => None,
     }
 }
@@ -81,6 +97,7 @@ fn of_two_inputs(name: &str, args: Args) -> Option<Arc<dyn Callable>> {
         "dot" => adapted(Dot, args),
         "mean_squared_error" => adapted(MeanSquaredError, args),
         "weighted_mean" => adapted(WeightedMean, args),
+        "recurrence" => adapted(Recurrence, args),
         _ => return None,
     })
 }
@@ -89,7 +106,7 @@ fn selection(name: &str, args: Args) -> Option<Arc<dyn Callable>> {
     // A negative k is as far out of range as any.
     let k = args.k.map(|k| usize::try_from(k).unwrap_or(usize::MAX));
     Some(match (name, args.largest.unwrap_or(true)) {
-        _ if args.skip_nan => return None,
+        _ if args.skip_nan || args.scan => return None,
         ("top_k", true) => Arc::new(TopK::largest(k?)),
         ("top_k", false) => Arc::new(TopK::smallest(k?)),
         ("kth", _) => Arc::new(Kth(k?)),
@@ -99,7 +116,12 @@ fn selection(name: &str, args: Args) -> Option<Arc<dyn Callable>> {
 }
 
 fn adapted<F: Op + Clone + Send + Sync>(op: F, args: Args) -> Arc<dyn Callable> {
-    if args.skip_nan { Arc::new(op.skip_nan()) } else { Arc::new(op) }
+    match (args.scan, args.skip_nan) {
+        (true, true) => Arc::new(Scanned(op.skip_nan())),
+        (true, false) => Arc::new(Scanned(op)),
+        (false, true) => Arc::new(op.skip_nan()),
+        (false, false) => Arc::new(op),
+    }
 }
 
 /// Where results go.
@@ -122,8 +144,10 @@ pub struct Request {
     pub batch_invariant: bool,
     /// How the inputs are folded, if they are a list.
     pub list: Option<ListMode>,
-    /// The second input, for an op that takes one. Each call uploads it.
+    /// The second input, for an op that takes one.
     pub second: Option<HostTensor>,
+    /// That on the device, once a call has put it there.
+    uploaded: OnceLock<TensorHandle>,
     /// The boundaries of segments.
     pub offsets: Option<Vec<i64>>,
     /// Those on the device, once a call has put them there.
@@ -133,7 +157,9 @@ pub struct Request {
 
 impl Request {
     pub fn new(name: &str, args: Args) -> anyhow::Result<Self> {
+        let (name, args) = scans::unaliased(name, args);
         let op = named(name, args)
+            .filter(|_| args.scan || !(args.exclusive || args.reverse))
             .with_context(|| format!("unknown op, or the wrong arguments: `{name}`"))?;
 
         Ok(Self {
@@ -146,6 +172,7 @@ impl Request {
             batch_invariant: false,
             list: None,
             second: None,
+            uploaded: OnceLock::new(),
             offsets: None,
             segments: OnceLock::new(),
             op,
@@ -255,6 +282,7 @@ impl Request {
             init,
             segments: segments.as_ref(),
             batch_invariant: self.batch_invariant,
+            scan: self.args.scan_mode(),
             ..Problem::new(&*self.op, &inputs)
         };
         plan(&problem, hardware, &self.strategy)
@@ -273,15 +301,24 @@ impl Request {
         (0..rank).map(|axis| self.axes.as_ref().is_none_or(|axes| listed(axis, axes))).collect()
     }
 
+    pub(crate) fn uploaded_second(&self, client: &Client) -> Option<&TensorHandle> {
+        self.second.as_ref().map(|second| self.uploaded.get_or_init(|| second.upload(client)))
+    }
+
+    pub(crate) fn segments(&self, lane: &Lane) -> Result<Option<&Segments>> {
+        let Some(offsets) = &self.offsets else { return Ok(None) };
+        let segments = match self.segments.get() {
+            Some(segments) => segments.clone(),
+            None if lane.host => Segments::new(offsets)?,
+            None => Segments::from_host(&lane.client, offsets)?,
+        };
+        Ok(Some(self.segments.get_or_init(|| segments)))
+    }
+
     fn configure<F: Reducer>(&self, lane: &Lane, op: F) -> Result<Reduction<F>> {
         let mut reduction = lane.adapt(reduce(op).strategy(self.strategy));
-        if let Some(offsets) = &self.offsets {
-            let segments = match self.segments.get() {
-                Some(segments) => segments.clone(),
-                None if lane.host => Segments::new(offsets)?,
-                None => Segments::from_host(&lane.client, offsets)?,
-            };
-            reduction = reduction.segments(self.segments.get_or_init(|| segments));
+        if let Some(segments) = self.segments(lane)? {
+            reduction = reduction.segments(segments);
         }
         reduction = match self.list {
             Some(ListMode::Together) => reduction.together(),
@@ -301,7 +338,7 @@ impl Request {
     }
 }
 
-trait Callable: AnyOp + Send + Sync {
+pub(crate) trait Callable: AnyOp + Send + Sync {
     fn call(
         &self,
         request: &Request,
@@ -327,7 +364,7 @@ trait Callable: AnyOp + Send + Sync {
     }
 }
 
-fn listed<Results: Arity>(results: Results::Of<TensorHandle>) -> Vec<TensorHandle> {
+pub(crate) fn listed<Results: Arity>(results: Results::Of<TensorHandle>) -> Vec<TensorHandle> {
     let mut outputs = Vec::new();
     Results::scatter(results, &mut |output| outputs.push(output));
     outputs
@@ -376,8 +413,7 @@ impl<F: Reducer + Clone + Send + Sync + 'static> Callable for F {
         target: Target,
     ) -> Result<Vec<TensorHandle>> {
         let (reduction, client) = (request.configure(lane, self.clone())?, &lane.client);
-        let second = request.second.as_ref().map(|second| second.upload(client));
-        let input = Vec::from_iter([input].into_iter().chain(&second));
+        let input = Vec::from_iter([input].into_iter().chain(request.uploaded_second(client)));
         let (Target::Into(given) | Target::Onto(given)) = target else {
             return reduction.run(client, input).map(listed::<F::Results>);
         };

@@ -8,8 +8,9 @@ use cubefold_kernels::dtype::{BF16, F16, F64, greatest};
 use cubefold_reduce::plan::View;
 
 use crate::number::Number;
-use crate::ops::Request;
+use crate::ops::{Request, gives_index};
 use crate::tensor::HostTensor;
+use crate::{matrix_product, scan_reference};
 
 /// An exact result, and how far a float may be from it before it is rounded to the output type.
 #[derive(Clone, Copy, Debug)]
@@ -176,7 +177,7 @@ pub fn segment(
         }
         _ => cell(request, dtype, &[identity]),
     };
-    if name.starts_with("arg") || name.ends_with("_with_index") {
+    if gives_index(name) {
         let at = outputs.last_mut().expect("an op has an output");
         let all_skipped =
             request.args.skip_nan && elements[range.clone()].iter().all(|it| it.is_nan());
@@ -201,7 +202,7 @@ pub fn cell(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expe
     let stand_in = [Number::Float(f64::NAN).stored_as(dtype)];
     let mut outputs =
         of_all(request, dtype, if selects && present.is_empty() { &stand_in } else { &present });
-    if name.starts_with("arg") || name.ends_with("_with_index") {
+    if gives_index(name) {
         let at = outputs.last_mut().expect("an op has an output");
         at.value = Number::Int(positions.get(at.value.int() as usize).copied().unwrap_or(0));
     }
@@ -279,6 +280,9 @@ fn of_all(request: &Request, dtype: ElemType, elements: &[Number]) -> Vec<Expect
                 exact(Number::Float(top))
             }
         }
+        "matrix_product" => {
+            exact(Number::Int(matrix_product::prefixes(ints()).last().unwrap_or_default().into()))
+        }
         "any" => flag(floats().any(|value| value != 0.0)),
         "all" => flag(floats().all(|value| value != 0.0)),
         _ => panic!("the reference lacks `{name}`"),
@@ -306,6 +310,9 @@ pub fn check(
     onto: Option<&HostTensor>,
     outputs: &[HostTensor],
 ) -> Result<()> {
+    if request.args.scan {
+        return scan_reference::check(request, input, outputs);
+    }
     let reduced = request.reduced(input.view.shape.len());
     let (cells, within) = partition(&input.view, &reduced);
     let within: Vec<_> = within.offsets().collect();

@@ -13,6 +13,7 @@ use cubefold_reduce::index::{Offsets, POSITION, Run, Task, TaskSplit};
 use cubefold_reduce::plan::{BufferId, Pass, View};
 use cubefold_reduce::readers::{Columns, Row};
 use cubefold_reduce::routines::List;
+use cubefold_reduce::routines::scan::Scan;
 use cubefold_reduce::routines::select::{Select, Step};
 use cubefold_tile::{
     Bounds, CellRead, InitFrom, Window, WriteMode, drain_elects, member_of, team_of,
@@ -50,6 +51,9 @@ pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
             pass.routine.downcast::<FoldConfig>().or(list)
         {
             (pass.signature.state_bytes() * fold.cells_per_commit(), fold.load.width)
+        } else if let Some(Scan { config, .. }) = pass.routine.downcast() {
+            let start = usize::from(config.segmented) * pass.index.size();
+            ((pass.signature.state_bytes() + start) * config.lanes, config.load.width)
         } else {
             let Select { config, .. } = pass.routine.downcast().context("an unknown routine")?;
             // A step adds up at most ten counts across a team.

@@ -19,11 +19,6 @@ const PLANNED: &[&str] = &[
     "sort",
     "quantile",
     "sample",
-    // Scans.
-    "cumsum",
-    "cummax",
-    "logcumsumexp",
-    "recurrence",
     // Counts and exact sums.
     "histogram",
     "exact_sum",

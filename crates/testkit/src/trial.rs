@@ -12,6 +12,7 @@ use crate::lane::Lane;
 use crate::number::Number;
 use crate::ops::{Args, Request};
 use crate::reference;
+use crate::scan_reference::joined;
 use crate::tensor::HostTensor;
 
 /// How a tensor lies in its buffer.
@@ -164,7 +165,11 @@ impl Trial {
             Call::Stream(shares) => {
                 let batches = request.batches(&input.upload(client), shares);
                 let outputs = request.run_stream(lane, &batches)?;
-                outputs.iter().map(|output| HostTensor::download(client, output)).collect()
+                let outputs = outputs.iter().map(|output| HostTensor::download(client, output));
+                outputs.collect::<Result<Vec<_>>>().map(|outputs| match self.axes[..] {
+                    [axis] if self.args.scan => joined(&outputs, before.len(), axis as usize),
+                    _ => outputs,
+                })
             }
         }?;
         let onto = before.first().filter(|_| *init == InitFrom::Cell);

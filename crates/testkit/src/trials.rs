@@ -96,6 +96,9 @@ pub enum Topic {
     Streams,
     /// Any of those, on `bool` or an 8-bit float.
     Compact,
+    Scans,
+    /// Folds and scans of an op that is not commutative.
+    Ordered,
 }
 
 /// Rows that are hard on a selection, and ordinary ones.
@@ -180,10 +183,35 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn scanned(hardware: Hardware)(
+        trial in prop_oneof![4 => trial(hardware), 2 => segmented(hardware), 1 => streamed(hardware)],
+        (exclusive, reverse) in any::<(bool, bool)>(),
+    ) -> Trial {
+        let mut trial = if trial.offsets.is_some() { trial } else { along_one_axis(trial).0 };
+        trial.op = if ops::FOLDS.contains(&trial.op) { trial.op } else { "sum" };
+        // An open stream knows neither its far end nor its length.
+        let free = !(matches!(trial.call, Call::Stream(_)) && ops::gives_index(trial.op));
+        let (exclusive, reverse) = (exclusive && free, reverse && free);
+        let args = Args { scan: true, exclusive, reverse, k: None, largest: None, ..trial.args };
+        let call = if let Call::Onto(layout) = trial.call { Call::Into(layout) } else { trial.call };
+        Trial { args, call, batch_invariant: false, ..trial }
+    }
+}
+
+prop_compose! {
+    fn ordered(hardware: Hardware)(
+        trial in prop_oneof![4 => scanned(hardware), 3 => trial(hardware), 1 => segmented(hardware), 1 => streamed(hardware)],
+    ) -> Trial {
+        let args = Args { k: None, largest: None, ..trial.args };
+        Trial { op: "matrix_product", args, dtype: dtype::U32, data: Data::Spread, ..trial }
+    }
+}
+
 /// Plans `trial`, giving up one wish after another where it is rightly refused. `None` if the
 /// request itself is one that the library refuses.
 fn settle(trial: &mut Trial, hardware: &Hardware) -> Result<Option<Planned>> {
-    let mut relaxations = <[fn(&mut Forced); 7]>::into_iter([
+    let mut relaxations = <[fn(&mut Forced); 8]>::into_iter([
         |it| it.chunk = None,
         |it| it.family = it.family.map(|_| Family::Radix),
         |it| it.drain_plan = None,
@@ -191,6 +219,7 @@ fn settle(trial: &mut Trial, hardware: &Hardware) -> Result<Option<Planned>> {
         |it| it.merge = Merge::Scratch,
         |it| *it = Forced { sharing: None, units: None, wide_addresses: false, ..*it },
         |it| it.width = None,
+        |it| it.reader = None,
     ]);
     loop {
         match (trial.plan(hardware), &trial.call) {
@@ -229,6 +258,8 @@ pub fn random(
         Topic::Segments => segmented(*hardware).boxed(),
         Topic::Streams => streamed(*hardware).boxed(),
         Topic::Compact => compact(*hardware).boxed(),
+        Topic::Scans => scanned(*hardware).boxed(),
+        Topic::Ordered => ordered(*hardware).boxed(),
     };
     let outcome = TestRunner::new(config).run(&trials, |mut trial| {
         let outcome = settle(&mut trial, hardware).and_then(|planned| {

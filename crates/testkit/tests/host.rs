@@ -22,13 +22,22 @@ fn noise(rows: usize, columns: usize) -> Array2<f32> {
 
 #[test]
 fn random_calls_with_reversed_axes_are_right() {
-    for (topic, count) in [(Topic::Folds, 100), (Topic::Selections, 30), (Topic::Segments, 30)] {
+    for (topic, count) in [
+        (Topic::Folds, 100),
+        (Topic::Selections, 30),
+        (Topic::Segments, 30),
+        (Topic::Scans, 24),
+        (Topic::Ordered, 24),
+    ] {
         let reversed = |trial: &Trial| {
             let mut trial = trial.clone();
             let [_, _, input, output] = trial.seed.to_le_bytes();
             trial.layout.reversed = input;
             if let Call::Into(layout) | Call::Onto(layout) = &mut trial.call {
                 layout.reversed = output;
+            }
+            if let Call::Stream(_) = trial.call {
+                trial.call = Call::Run;
             }
             // A forced strategy was settled for the layout as it was drawn.
             Trial { strategy: Default::default(), ..trial }

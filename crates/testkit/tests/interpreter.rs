@@ -1,4 +1,4 @@
-//! The kernels of selections and segments, interpreted for described devices.
+//! The kernels of selections, segments and scans, interpreted for described devices.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -82,6 +82,16 @@ fn bytes_in_words_stay_in_bounds_and_are_right() {
     })
     .unwrap();
     assert!(checked.get() >= 20, "only {} calls were small enough", checked.get());
+}
+
+#[test]
+fn random_scans_stay_in_bounds_and_are_right() {
+    random_calls(Topic::Scans, MOST_ELEMENTS);
+}
+
+#[test]
+fn random_calls_keep_the_order_of_an_op_that_is_not_commutative() {
+    random_calls(Topic::Ordered, MOST_ELEMENTS);
 }
 
 #[test]

@@ -37,10 +37,10 @@ fn each_element_is_read_once_and_each_cell_written_once() {
 }
 
 #[test]
-fn selections_and_segments_keep_to_the_limits_of_every_device() {
+fn selections_segments_and_scans_keep_to_the_limits_of_every_device() {
     for (device, seed) in Described::all().zip(1..) {
         let hardware = device.hardware();
-        for topic in [trials::Topic::Selections, trials::Topic::Segments] {
+        for topic in [trials::Topic::Selections, trials::Topic::Segments, trials::Topic::Scans] {
             trials::random(topic, &hardware, 1000, seed, |_, planned| {
                 check_limits(&planned.plan, &hardware)
             })
@@ -119,6 +119,20 @@ fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
                 _ => continue,
             };
             assert!(100 * plan.scratch.iter().sum::<usize>() < percent * bytes, "{context}");
+        }
+    }
+}
+
+#[test]
+fn a_scan_takes_at_most_three_launches_on_a_gpu() {
+    let hardware = Described::H100.hardware();
+    for (op, shape) in ["cumsum", "cummax"].into_iter().flat_map(|op| {
+        [&[1 << 30][..], &[1 << 27, 8], &[1 << 24, 3], &[65_537, 1024], &[99]].map(|it| (op, it))
+    }) {
+        for offsets in [None, Some(vec![0, 5, 9])] {
+            let trial = Trial { offsets, ..Trial::dense(op, F32, shape, &[0]) };
+            let plan = trial.plan(&hardware).unwrap().plan;
+            assert!(plan.passes.len() <= 3, "{plan}");
         }
     }
 }

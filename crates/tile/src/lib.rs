@@ -6,9 +6,9 @@
 //!
 //! | layer | items | where the result is valid |
 //! |---|---|---|
-//! | a unit | [`monoid`], [`order`], [`int`], [`wrapping`], [`lanes`], [`State`], [`Combiner`], [`Bank`] | in that unit |
-//! | a plane | [`UnitShare`], [`Drain`] | in every lane that shares the cell |
-//! | a cube | [`Team`], [`DrainPlan`], [`scan_team()`] | in every unit of the team |
+//! | a unit | [`monoid`], [`order`], [`int`], [`wrapping`], [`lanes`], [`State`], [`Combiner`], [`Bank`], [`scan_lanes()`] | in that unit |
+//! | a plane | [`UnitShare`], [`Drain`], [`scan_plane()`] | in every lane that shares the cell |
+//! | a cube | [`Team`], [`DrainPlan`], [`scan_cube()`] | in every unit of the team |
 //! | memory | [`MaskedView`], [`WriteMode`], [`InitFrom`], [`CellRead`], [`SplitShare`] | in the cell |
 //!
 //! [`AccumulateView`] puts the last three layers behind two calls, `seed` and `commit`.

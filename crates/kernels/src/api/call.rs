@@ -4,7 +4,7 @@ use cubecl::client::Client;
 use cubecl::server::Handle;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::op::AnyOp;
-use cubefold_reduce::plan::ListMode;
+use cubefold_reduce::plan::{Carried, ListMode, ScanMode};
 use cubefold_reduce::plan::{Hardware, Plan, Problem, Segmented, Strategy, TypeChoice, View, plan};
 use cubefold_reduce::{Error, Operand, Result};
 use cubefold_tile::InitFrom;
@@ -26,6 +26,7 @@ pub(crate) struct Options {
     pub list: Option<ListMode>,
     pub first_index: usize,
     pub batch_invariant: bool,
+    pub scan: Option<ScanMode>,
 }
 
 impl Options {
@@ -50,6 +51,7 @@ impl Options {
             list: self.list,
             first_index: self.first_index,
             batch_invariant: self.batch_invariant,
+            scan: self.scan,
             ..Problem::new(op, inputs)
         }
     }
@@ -64,6 +66,8 @@ pub(crate) struct Call<'a> {
     pub outputs: Option<&'a [&'a TensorHandle]>,
     pub init: InitFrom,
     pub partial: bool,
+    /// The states that a scan goes on from. The caller adds their buffers to the inputs'.
+    pub carried: Option<Carried<'a>>,
 }
 
 #[derive(Default)]
@@ -108,6 +112,7 @@ impl<'a> Call<'a> {
             outputs: None,
             init: InitFrom::Identity,
             partial: false,
+            carried: None,
         }
     }
 
@@ -129,6 +134,7 @@ impl<'a> Call<'a> {
         let problem = Problem {
             init,
             partial,
+            carried: self.carried,
             in_place: std::array::from_fn(|at| {
                 let (_, input) = inputs.iter(Operand::Input).nth(at)?;
                 let mut outputs = outputs.iter(Operand::Output);

@@ -13,7 +13,8 @@ use crate::backend::hardware::hardware;
 /// Float results may differ by this share of their size, or of the samples' size.
 const TOLERANCE: f32 = 1e-4;
 
-/// Checks on the device that `op` obeys each [`Law`].
+/// Checks on the device that `op` obeys each [`Law`]. An op that declares itself
+/// [`non_commutative`](crate::op::Signature::non_commutative) is held to all but that one.
 ///
 /// `samples` is a one-dimensional tensor of at least three elements, and every three in a row are
 /// tried. Include the values that worry you, such as negatives, ties, zeros and infinities. An op of
@@ -45,6 +46,9 @@ fn check<F: Op, const LAW: usize>(
     triples: &[TensorHandle; 3],
 ) -> Result<()> {
     let gap = LawGap::<LAW>::new(op, &hardware(client).types_for(&[triples[0].dtype]))?;
+    if !gap.applies() {
+        return Ok(());
+    }
     let broken = Error::BrokenLaw { op: gap.name(), law: Law::ALL[LAW] };
     let largest = download::<f32>(client, &reduce(gap).run(client, triples.each_ref())?)?;
     if largest[0] <= TOLERANCE { Ok(()) } else { Err(broken) }

@@ -14,6 +14,8 @@ pub(crate) mod laws;
 pub(crate) mod operands;
 pub(crate) mod partial;
 pub(crate) mod reduction;
+pub(crate) mod scan;
+pub(crate) mod scan_stream;
 pub(crate) mod segments;
 pub(crate) mod shortlist;
 pub(crate) mod state_tree;

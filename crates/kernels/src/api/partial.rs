@@ -6,10 +6,10 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use cubecl::client::Client;
-use cubecl::server::ReduceOperation;
+use cubecl::server::{Handle, ReduceOperation};
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::op::{Arity, Method};
-use cubefold_reduce::plan::{Hardware, States, View};
+use cubefold_reduce::plan::{Carried, Hardware, States, View};
 use cubefold_reduce::{Error, Operand, Result};
 use cubefold_tile::Monoid;
 use smallvec::SmallVec;
@@ -131,7 +131,8 @@ impl<Results: Arity> Partial<Results> {
         Ok(self.holding(to, self.nodes().into_iter().map(moved).collect::<Result<_>>()?))
     }
 
-    /// Merges `later` into this state. For an op that gives indices, it must start where this ends.
+    /// Merges `later` into this state. For an op that gives indices or is not commutative, it must
+    /// start where this ends.
     ///
     /// # Errors
     ///
@@ -141,9 +142,14 @@ impl<Results: Arity> Partial<Results> {
         self.merge_nodes(client, later, false)
     }
 
-    /// As [`Self::merge`], but it may keep the tensors of `later` and need not copy them.
-    pub(crate) fn absorb(&mut self, client: &Client, later: Self) -> Result<()> {
-        self.merge_nodes(client, &later, true)
+    /// Merges `later` into the `state` of a stream, with no copy, and says where that now ends.
+    pub(crate) fn append(state: &mut Option<Self>, client: &Client, later: Self) -> Result<usize> {
+        let end = later.elements.end;
+        match state {
+            Some(state) => state.merge_nodes(client, &later, true)?,
+            None => *state = Some(later),
+        }
+        Ok(end)
     }
 
     fn merge_nodes(&mut self, client: &Client, later: &Self, owned: bool) -> Result<()> {
@@ -153,7 +159,10 @@ impl<Results: Arity> Partial<Results> {
             Kind::Fold(states) => {
                 let merger = Merger::new(client, states, self.hardware(client))?;
                 merger.check(&nodes, &others)?;
-                others.into_iter().try_for_each(|node| merger.insert(&mut nodes, node, owned))?;
+                merger
+                    .in_turn(&others)
+                    .into_iter()
+                    .try_for_each(|node| merger.insert(&mut nodes, node, owned))?;
             }
             Kind::Select(shortlist) => {
                 let lists = [&nodes[0].tensors, &others[0].tensors];
@@ -162,6 +171,19 @@ impl<Results: Arity> Partial<Results> {
         }
         *self = Self { elements: self.elements.start..end, ..self.holding(client, nodes) };
         Ok(())
+    }
+
+    /// The state for a scan to go on from, and its buffers, if `later` can follow it.
+    pub(crate) fn carried(
+        &self,
+        client: &Client,
+        later: &Self,
+    ) -> Result<(Carried<'_>, SmallVec<[Handle; 2]>)> {
+        self.end_with(client, later)?;
+        let Kind::Fold(states) = &self.kind else { unreachable!("only a fold is scanned") };
+        let total = self.total(client, &self.nodes(), false)?;
+        let carried = Carried { states, count: self.elements.len() };
+        Ok((carried, buffers(client, &total, Operand::Input)?))
     }
 
     /// Where this state would end with `later`, if they can merge.

@@ -43,8 +43,8 @@ pub fn reduce<F: Reducer>(op: F) -> Reduction<F> {
 #[derive(Clone, Debug)]
 #[must_use = "a reduction does nothing until it is run"]
 pub struct Reduction<F> {
-    op: F,
-    options: Options,
+    pub(super) op: F,
+    pub(super) options: Options,
 }
 
 /// The results of `F`: a `T`, or a tuple of them.

@@ -1,4 +1,4 @@
-//! Merging the states of a fold as a balanced tree, in whatever order they come.
+//! Merging the states of a fold as a balanced tree.
 //!
 //! A float that is added to again and again loses a little each time. So states are kept as a
 //! binary counter is: one merges only with another that stands for as many shards.
@@ -54,10 +54,14 @@ impl<'a> Merger<'a> {
     pub fn insert(&self, nodes: &mut Vec<Node>, mut node: Node, mut owned: bool) -> Result<()> {
         // States that do not round lose nothing in a chain.
         let step = u32::from(self.states.round());
-        while let Some(at) = nodes.iter().position(|other| other.level == node.level) {
+        // To keep the order, it takes in all that are smaller: so the nodes run from the latest.
+        let in_order = !self.states.signature().commutative;
+        let meets = |other: &Node, level| other.level == level || in_order && other.level < level;
+        while let Some(at) = nodes.iter().position(|other| meets(other, node.level)) {
             let other = nodes.remove(at);
             self.merge_into(&other.tensors, &node.tensors)?;
-            (node, owned) = (Node { level: node.level + step, tensors: other.tensors }, true);
+            let level = node.level.max(other.level + step);
+            (node, owned) = (Node { level, tensors: other.tensors }, true);
         }
         let tensors = if owned { node.tensors } else { self.copy(&node.tensors)? };
         nodes.insert(
@@ -67,8 +71,18 @@ impl<'a> Merger<'a> {
         Ok(())
     }
 
-    /// One state for all `nodes`, the smallest first. Unless they are `owned`, none is written.
+    /// `nodes` in the order in which they merge: the smallest first, unless the op needs the
+    /// earliest first.
+    pub fn in_turn(&self, nodes: &[Node]) -> Vec<Node> {
+        match self.states.signature().commutative {
+            true => nodes.to_vec(),
+            false => nodes.iter().rev().cloned().collect(),
+        }
+    }
+
+    /// One state for all `nodes`. Unless they are `owned`, none is written.
     pub fn total(&self, nodes: &[Node], owned: bool) -> Result<Tensors> {
+        let nodes = self.in_turn(nodes);
         let (first, rest) = nodes.split_first().expect("a tree has a node");
         let shares = owned || rest.is_empty();
         let total = if shares { first.tensors.clone() } else { self.copy(&first.tensors)? };

@@ -35,12 +35,7 @@ impl<F: Reducer> Stream<F> {
     /// would pass the index type. The stream then stays as it was.
     pub fn push(&mut self, client: &Client, batch: impl Inputs) -> Result<()> {
         let later = Partial::of(Call::new(client, &self.op, &self.options, &batch.tensors()))?;
-        let end = later.elements().end;
-        match &mut self.state {
-            Some(state) => state.absorb(client, later)?,
-            None => self.state = Some(later),
-        }
-        self.options.first_index = end;
+        self.options.first_index = Partial::append(&mut self.state, client, later)?;
         Ok(())
     }
 

@@ -18,6 +18,11 @@ impl<const LAW: usize> LawGap<LAW> {
         signature_of(op, types).map(Self)
     }
 
+    /// Whether the op claims to obey the law.
+    pub fn applies(&self) -> bool {
+        self.0.commutative || Law::ALL[LAW] != Law::Commutativity
+    }
+
     /// The op's name.
     pub fn name(&self) -> &'static str {
         self.0.name

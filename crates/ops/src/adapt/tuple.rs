@@ -16,6 +16,7 @@ fn side_by_side(members: Vec<Signature>, types: &Types) -> Signature {
         inputs: members.iter().map(|member| member.inputs).max().unwrap_or(1),
         needs_elements: members.iter().any(|member| member.needs_elements),
         needs_positions: members.iter().any(|member| member.needs_positions),
+        commutative: members.iter().all(|member| member.commutative),
         code: Some(Code::of_members::<Tuple>()),
         accumulator: chosen.unwrap_or(members[0].accumulator),
         members,

@@ -1,5 +1,6 @@
 #![expect(non_upper_case_globals, reason = "the constants are used as unit structs are")]
 
+use crate::contract::in_order::is_in_order;
 use crate::contract::prelude::*;
 
 /// The position of the first largest or smallest element, and with `VALUE` the element too.
@@ -59,9 +60,18 @@ impl<const LARGEST: bool, const VALUE: bool> Fold for ArgExtremum<LARGEST, VALUE
     }
 
     fn combine(a: &State, b: &State) -> State {
-        let earlier = a.get::<Index, Width>(AT).less_than(&b.get::<Index, Width>(AT));
-        let tied = a.get::<Key, Width>(RANK).equal(&b.get::<Key, Width>(RANK));
-        a.or_else(outranks(a, b).or(tied.vec_and(earlier)), b)
+        let (in_order, dtype) = (is_in_order().comptime(), elem_type_of::<Acc>().comptime());
+        let at = a.get::<Index, Width>(AT);
+        if comptime!(in_order && dtype.is_float()) {
+            b.or_else(outranks(b, a), a)
+        } else if in_order {
+            // An integer can have the rank of the identity.
+            b.or_else(outranks(b, a).or(at.equal(&Indices::new(Index::max_value()))), a)
+        } else {
+            let earlier = at.less_than(&b.get::<Index, Width>(AT));
+            let tied = a.get::<Key, Width>(RANK).equal(&b.get::<Key, Width>(RANK));
+            a.or_else(outranks(a, b).or(tied.vec_and(earlier)), b)
+        }
     }
 
     fn absorb(state: &State, tile: &Sequence<Item>) -> State {

@@ -40,9 +40,12 @@ impl TypedFold for LogSumExp {
     }
 
     fn combine(a: &ShiftedSum, b: &ShiftedSum) -> ShiftedSum {
-        let top = monoid::combine::<Acc, Width>(Monoid::Max, a.top, b.top);
-        let shift = shift_for(top);
-        ShiftedSum { top, sum: shifted(a, shift) + shifted(b, shift) }
+        // The sum under the larger element needs no shift.
+        let key = order::to_key::<Acc, Key, Width>(a.top, End::Largest);
+        let leads = key.greater_equal(&order::to_key::<Acc, Key, Width>(b.top, End::Largest));
+        let (high, low) =
+            (select_state::<ShiftedSum>(leads, a, b), select_state::<ShiftedSum>(leads, b, a));
+        ShiftedSum { top: high.top, sum: high.sum + shifted(&low, shift_for(high.top)) }
     }
 
     fn absorb(state: &ShiftedSum, tile: &Sequence<Item>) -> ShiftedSum {

@@ -12,8 +12,8 @@ use super::item::{Acc, Index, Indices, Item, ItemExpand, Lanes, Mask};
 
 /// A fold over a [`State`] of a few slots, lane by lane.
 ///
-/// The engine may combine states in any order and grouping, so `combine` must be associative and
-/// commutative; an op that needs order keeps [`Item::index`] in its state.
+/// The engine may combine states in any grouping, so `combine` must be associative. It must be
+/// commutative too, unless the signature is [`non_commutative`](super::Signature::non_commutative).
 pub trait Fold: 'static {
     /// The monoid, if the state is one accumulator combined by one.
     const NATIVE: Option<Monoid> = None;

@@ -31,6 +31,8 @@ pub(crate) struct Notes {
     pub segments: bool,
     /// Whether a lane may have lost all its elements to `skip_nan`.
     pub skips_nan: bool,
+    /// Whether the first operand of `combine` is always the earlier one.
+    pub in_order: bool,
     pub concludes: bool,
     pub has_negative_number: bool,
 }

@@ -10,6 +10,8 @@ pub(crate) mod code;
 mod empty;
 mod fold;
 pub(crate) mod frame;
+#[doc(hidden)]
+pub mod in_order;
 mod ir;
 mod item;
 mod map;

@@ -56,6 +56,8 @@ pub struct Signature {
     pub needs_positions: bool,
     /// Whether its output is its state, so that a fold can go on from it.
     pub resumable: bool,
+    /// Whether its states may be combined in any order.
+    pub commutative: bool,
     pub(crate) params: Params,
     /// The ops and maps that it is made of. A map has no slots.
     pub(crate) members: Vec<Signature>,
@@ -125,6 +127,7 @@ impl Signature {
             needs_elements: false,
             needs_positions: false,
             resumable: false,
+            commutative: true,
             params: Params::default(),
             members: Vec::new(),
             opaque: false,
@@ -187,6 +190,13 @@ impl Signature {
     /// its total.
     pub fn resumable(self) -> Self {
         Self { resumable: true, ..self }
+    }
+
+    /// Declares that `combine(a, b)` need not equal `combine(b, a)`. The engine then always passes
+    /// the state of the earlier elements first.
+    pub fn non_commutative(self) -> Self {
+        // Positions are what tells the engine the order of several axes, or of partial results.
+        Self { commutative: false, needs_positions: true, ..self }
     }
 
     /// Sets the run-time parameters, which [`param`](super::param()) reads. Changing their values
@@ -279,6 +289,12 @@ impl Signature {
     #[doc(hidden)]
     pub fn is_light(&self) -> bool {
         self.monoid.is_some()
+    }
+
+    /// Whether any of its code reads [`Item::index`](super::Item::index).
+    #[doc(hidden)]
+    pub fn reads_index(&self) -> bool {
+        self.any(&|part| part.traits.reads_index)
     }
 
     /// Whether any of its code has a branch.

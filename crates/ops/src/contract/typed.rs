@@ -21,9 +21,9 @@ type Expanded<S> = <S as CubeType>::ExpandType;
 
 /// A fold whose state is a struct marked `#[state]`. Implement it with `#[op] impl`.
 ///
-/// The types of the slots follow from the struct. The engine may combine states in any order and
-/// grouping, so `combine` must be associative and commutative; an op that needs order keeps
-/// [`Item::index`] in its state.
+/// The types of the slots follow from the struct. The engine may combine states in any grouping,
+/// so `combine` must be associative. It must be commutative too, unless the signature is
+/// [`non_commutative`](super::Signature::non_commutative).
 pub trait TypedFold: Sized + 'static {
     /// What it keeps of the elements so far.
     type State: Slots;

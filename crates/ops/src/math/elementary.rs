@@ -3,7 +3,7 @@
 //! The built-in `exp` and `ln` do not exist for `f64` in shaders, need a device library on CUDA and HIP, and
 //! on a CPU take half as long again for ranges that are not needed here.
 
-use std::f64::consts::{LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 use super::bits::{self, power_bits, word};
 use crate::contract::Words;
@@ -16,16 +16,16 @@ struct Precision {
     least: f64,
     /// The degree at which the series is exact to rounding, for `|r| <= ln(2) / 2`.
     degree: usize,
-    /// Newton's method squares an error that starts below 0.06.
-    newton_steps: usize,
+    /// The same for the terms of `atanh(r)`, for `|r| < 0.18`.
+    atanh_terms: usize,
 }
 
 #[cube]
 fn precision() -> comptime_type!(Precision) {
     let dtype = elem_type_of::<Acc>().comptime();
     comptime!(match dtype.size() {
-        8 => Precision { least: -600.0, degree: 12, newton_steps: 4 },
-        _ => Precision { least: -60.0, degree: 6, newton_steps: 3 },
+        8 => Precision { least: -600.0, degree: 12, atanh_terms: 11 },
+        _ => Precision { least: -60.0, degree: 6, atanh_terms: 5 },
     })
 }
 
@@ -54,17 +54,23 @@ pub(crate) fn exp_nonpositive(x: Lanes) -> Lanes {
 }
 
 /// `ln(sum)` for `sum >= 1`. It is exactly 0 at 1.
+///
+/// It is `n * ln(2) + 2 * atanh((m - 1) / (m + 1))`, with `m` within a factor of `sqrt(2)` of 1.
 #[cube]
 pub(crate) fn ln_of_sum(sum: Lanes) -> Lanes {
     let format = bits::format().comptime();
-    let precision = precision().comptime();
-    // The bits of a float are nearly its logarithm.
-    let bits = Lanes::cast_from(Keys::reinterpret(Words::reinterpret(sum) - power_bits(0i64)));
-    let mut ln = bits * number(comptime!(LN_2 / 2f64.powi(format.fraction_bits as i32)));
-    for _ in 0..precision.newton_steps {
-        ln += fma(sum, exp_nonpositive(number(0.0) - ln), number(-1.0));
+    let terms = precision().comptime().atanh_terms;
+    let (bits, fraction) = (Words::reinterpret(sum), word(format.fraction_bits));
+    let twos = (bits - Words::reinterpret(number(FRAC_1_SQRT_2))) >> fraction;
+    let mantissa = Lanes::reinterpret(bits - (twos << fraction));
+    let ratio = (mantissa - number(1.0)) / (mantissa + number(1.0));
+    let square = ratio * ratio;
+    let mut series = number(comptime!(2.0 / (2 * terms - 1) as f64));
+    #[unroll]
+    for step in 1..terms {
+        series = fma(series, square, number(comptime!(2.0 / (2 * (terms - step) - 1) as f64)));
     }
-    ln
+    fma(Lanes::cast_from(Keys::reinterpret(twos)), number(LN_2), series * ratio)
 }
 
 /// `1 / x` for `x >= 1`, to about seven digits, without the cost of a division.

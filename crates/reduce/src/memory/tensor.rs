@@ -16,6 +16,8 @@ pub enum Role {
     Positional,
     /// The offsets that bound segments.
     SegmentOffsets,
+    /// A slot of the states that the parts of a scan start from.
+    Seeds,
     /// The elements to select from.
     Elements,
     /// What to give as the index of each element, in place of its position.
@@ -93,6 +95,14 @@ impl TensorRef {
             spec,
             access,
         }
+    }
+
+    /// The same slot, in a buffer whose layers are `pitch` apart.
+    pub(crate) fn with_pitch(&self, pitch: usize) -> TensorRef {
+        intrinsic!(|scope| {
+            let base = int::mul::expand::<usize>(scope, pitch, self.spec.layer.into());
+            TensorRefExpand { base, ..self.clone() }
+        })
     }
 
     /// Its own number among `at`.

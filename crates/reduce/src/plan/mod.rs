@@ -11,6 +11,8 @@ mod policy;
 
 #[doc(hidden)]
 pub use model::{Binding, BufferId, Extent, Pass, PassTensors, Segmented, States, check_reach};
+#[doc(hidden)]
+pub use model::{Carried, ScanMode};
 pub use model::{
     Family, Hardware, MAX_ELEMENTS, Merge, Plan, Problem, Processor, Sharing, Strategy,
 };

@@ -1,7 +1,7 @@
 //! Sending a problem to its algorithm.
 
-use super::algorithms::list;
 use super::algorithms::{fold, segments, selection, states};
+use super::algorithms::{list, scan};
 use super::model::{Checked, Hardware, Plan, Problem, Strategy};
 use super::pass::PassBuilder;
 use crate::Result;
@@ -22,6 +22,7 @@ pub fn plan(problem: &Problem, hardware: &Hardware, strategy: &Strategy) -> Resu
     match (call.method, problem.segments) {
         _ if problem.partial => states::plan(&call, &mut builder)?,
         _ if call.is_empty() => {}
+        _ if let Some(mode) = problem.scan => scan::plan(&call, mode, &mut builder)?,
         (Method::Select(wanted), _) => selection::plan(&call, &wanted, &mut builder)?,
         (Method::Fold(_), Some(segmented)) => segments::plan(&call, segmented, &mut builder)?,
         (Method::Fold(_), None) => fold::plan(&call, &mut builder)?,

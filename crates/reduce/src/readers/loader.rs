@@ -3,6 +3,7 @@
 use cubecl::prelude::*;
 use cubefold_tile::{Bounds, State, Width, Window, int, set_width};
 
+use super::transposition::transpose;
 use crate::config::{LoadConfig, Regime};
 use crate::index::{Offsets, POSITION};
 use crate::memory::TensorRef;
@@ -83,42 +84,6 @@ impl TileLoader for TensorLoader {
         }
         inputs
     }
-}
-
-/// Given rows of `vectors.len()` elements laid end to end, vector `k` of the result holds element
-/// `k` of every row.
-#[cube]
-fn transpose(vectors: &Sequence<State>) -> Sequence<State> {
-    let len = vectors.len().comptime();
-    let width = vectors.index(0usize).width().comptime();
-    let mut columns = Sequence::new();
-    if comptime!(len % 2 == 1) {
-        #[unroll]
-        for k in 0..len {
-            columns.push(State::pick(vectors, k, len, width));
-        }
-    } else {
-        // Splitting even from odd elements is one two-source shuffle for each vector.
-        let mut evens = Sequence::new();
-        let mut odds = Sequence::new();
-        #[unroll]
-        for k in 0..comptime!(len / 2) {
-            let pair = seq![
-                vectors.index(comptime!(2 * k)).clone(),
-                vectors.index(comptime!(2 * k + 1)).clone()
-            ];
-            evens.push(State::pick(&pair, 0usize, 2usize, width));
-            odds.push(State::pick(&pair, 1usize, 2usize, width));
-        }
-        let evens = transpose(&evens);
-        let odds = transpose(&odds);
-        #[unroll]
-        for k in 0..comptime!(len / 2) {
-            columns.push(evens.index(k).clone());
-            columns.push(odds.index(k).clone());
-        }
-    }
-    columns
 }
 
 /// `lane_positions` holds how far each lane's position lies past that of `at`.

@@ -6,6 +6,7 @@ mod parallel;
 mod perpendicular;
 mod row_block;
 mod segments;
+mod transposition;
 
-pub(crate) use {list::*, loader::*, row_block::*, segments::*};
+pub(crate) use {list::*, loader::*, row_block::*, segments::*, transposition::*};
 pub use {parallel::*, perpendicular::*};

@@ -3,6 +3,7 @@
 mod fold;
 mod list;
 mod routine;
+pub mod scan;
 pub mod select;
 
 pub use list::{List, ListConfig};

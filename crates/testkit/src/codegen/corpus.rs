@@ -29,7 +29,7 @@ pub fn distinct_passes(cases: &[Case], hardware: &Hardware) -> Result<Vec<(Strin
         Ok(())
     };
     trials::every_path(hardware, keep)?;
-    for topic in [Topic::Folds, Topic::Selections, Topic::Segments, Topic::Compact] {
+    for topic in [Topic::Folds, Topic::Selections, Topic::Segments, Topic::Compact, Topic::Scans] {
         trials::random(topic, hardware, TRIALS, 1, keep)?;
     }
     plans.borrow_mut().extend(beyond_cases(hardware)?);

@@ -21,6 +21,7 @@ mod plans;
 mod probe;
 mod range;
 mod released;
+mod scans;
 mod segments;
 mod selection;
 mod threads;
@@ -35,12 +36,16 @@ use prelude::*;
 
 /// The library's prelude, with a `reduce` that plans for this lane.
 mod prelude {
-    use cubefold_kernels::Reduction;
     use cubefold_kernels::op::Reducer;
     pub use cubefold_kernels::prelude::*;
+    use cubefold_kernels::{Reduction, Scan};
 
     pub fn reduce<F: Reducer>(op: F) -> Reduction<F> {
         crate::LANE.adapt(cubefold_kernels::reduce(op))
+    }
+
+    pub fn scan<F: Op>(op: F) -> Scan<F> {
+        crate::LANE.adapt_scan(cubefold_kernels::scan(op))
     }
 }
 
@@ -50,7 +55,8 @@ fn no_test_goes_round_the_lanes_plans() {
     let files = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
     for file in files.filter(|file| !file.ends_with("main.rs")) {
         let text = std::fs::read_to_string(&file).unwrap();
-        let direct = ["cubefold_kernels::prelude", "cubefold_kernels::reduce"];
+        let direct =
+            ["cubefold_kernels::prelude", "cubefold_kernels::reduce", "cubefold_kernels::scan"];
         assert!(!direct.iter().any(|it| text.contains(it)), "{file:?} must use `crate::prelude`");
     }
 }

@@ -42,3 +42,13 @@ fn random_calls_on_bool_and_fp8_are_right() {
 fn random_streams_are_right() {
     random(Topic::Streams, 40);
 }
+
+#[test]
+fn random_scans_are_right() {
+    random(Topic::Scans, 24);
+}
+
+#[test]
+fn random_calls_keep_the_order_of_an_op_that_is_not_commutative() {
+    random(Topic::Ordered, 24);
+}

@@ -10,7 +10,8 @@ use crate::unit::bank::{Bank, Space};
 use crate::unit::monoid::{self, Monoid};
 use crate::unit::state::{Slot, SlotType, State, StateExpand, Width, set_type, set_width};
 
-/// An identity state and an associative, commutative way to merge two states.
+/// An identity state and an associative way to merge two states. Only the scans keep their order;
+/// for everything else it must be commutative too.
 ///
 /// It is a `#[comptime]` value and not a type parameter, so rustc compiles the code that uses it
 /// once for all ops.

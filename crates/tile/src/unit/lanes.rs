@@ -44,11 +44,26 @@ pub fn pick<T: Scalar, N: Size, M: Size>(
     #[comptime] first: usize,
     #[comptime] step: usize,
 ) -> Vector<T, M> {
+    let width = M::value().comptime();
+    shuffle::<T, N, M>(vectors, comptime!(stepped(first, step, width)))
+}
+
+/// The `count` numbers `first, first + step, ...`.
+pub(crate) fn stepped(first: usize, step: usize, count: usize) -> Vec<usize> {
+    (0..count).map(|lane| first + lane * step).collect()
+}
+
+/// These `M` `lanes` of `vectors` laid end to end.
+#[cube]
+pub fn shuffle<T: Scalar, N: Size, M: Size>(
+    vectors: &Sequence<Vector<T, N>>,
+    #[comptime] lanes: Vec<usize>,
+) -> Vector<T, M> {
     let width = N::value().comptime();
     let mut picked = Sequence::<T>::new();
     #[unroll]
     for lane in 0..M::value() {
-        let at = comptime!(first + lane * step);
+        let at = comptime!(lanes[lane]);
         let vector = vectors[comptime!(at / width)];
         picked.push(vector.extract(comptime!(at % width)));
     }

@@ -164,7 +164,12 @@ impl State {
         #[comptime] step: usize,
         #[comptime] width: usize,
     ) -> State {
-        let size!(Picked) = width;
+        State::shuffle(states, comptime!(lanes::stepped(first, step, width)))
+    }
+
+    /// These lanes of `states` laid end to end.
+    pub fn shuffle(states: &Sequence<State>, #[comptime] picks: Vec<usize>) -> State {
+        let size!(Picked) = comptime!(picks.len());
         let mut picked = State::empty();
         #[unroll]
         for at in 0..states.index(0usize).slots() {
@@ -173,7 +178,10 @@ impl State {
             for from in 0..states.len() {
                 vectors.push(states.index(from).focus(at));
             }
-            picked.push(lanes::pick::<SlotType, Width, Picked>(&vectors, first, step));
+            picked.push(lanes::shuffle::<SlotType, Width, Picked>(
+                &vectors,
+                comptime!(picks.clone()),
+            ));
         }
         picked
     }

@@ -2,7 +2,9 @@
 
 use cubefold_tile::{InitFrom, WriteMode};
 
+use super::scan;
 use crate::Result;
+use crate::config::Reader;
 use crate::error::within;
 use crate::plan::model::{Checked, Dim, Geometry, Merge, PassConfig, PassContext};
 use crate::plan::model::{Strategy, require};
@@ -28,6 +30,12 @@ pub(super) fn chain(
     mut geometry: Geometry,
     mut results: Destination,
 ) -> Result<()> {
+    if !context.signature.commutative && context.reads_elements() {
+        geometry.reduced.sort_by_key(|dim| dim.strides.position);
+        if folds_as_a_scan(&context, &geometry) {
+            (context, geometry) = scan::fold_parts(builder, context, geometry)?;
+        }
+    }
     if defers_span(&builder.policy, &context, &geometry) {
         // The lines are folded as the columns that they make, and then each short row of states.
         let span = geometry.reduced.remove(0);
@@ -90,6 +98,17 @@ fn configure<'a>(
     policy.rules.map_threads(&mut pass)?;
     pass.tile(policy);
     Ok(pass)
+}
+
+/// Whether an op that keeps its order needs the kernel of scans: only that one can run backwards, or
+/// share a row among lanes and units.
+fn folds_as_a_scan(context: &PassContext, geometry: &Geometry) -> bool {
+    let span = geometry.span();
+    let long_row = span.len >= context.least_part_len()
+        && !geometry.is_scattered(span)
+        && !context.invariant
+        && context.strategy.reader != Some(Reader::Perpendicular);
+    geometry.reduced.len() == 1 && span.len > 1 && (long_row || context.reverse)
 }
 
 /// Whether each cell is a short row in each of many lines, as a channel of small images is.

@@ -25,7 +25,11 @@ pub(crate) fn plan(call: &Checked, segmented: &Segmented, builder: &mut PassBuil
     let mut cells = Dim { len: segments, strides: result_strides };
     let mut level =
         Level { pass: SegmentPass::Short, offsets, bits: 0, piece_bits: 0, result_strides };
-    let reader = strategy.reader.unwrap_or(natural_reader(&builder.policy, &geometry));
+    let reader = match call.signature.commutative {
+        true => natural_reader(&builder.policy, &geometry),
+        false => Reader::Perpendicular,
+    };
+    let reader = strategy.reader.unwrap_or(reader);
     let longest = extent.map_or(axis_len, |extent| extent.longest);
     let mut typical =
         extent.map_or(axis_len, |extent| extent.end - extent.start).div_ceil(segments);

@@ -1,10 +1,11 @@
 //! A problem that has passed every check, which is what an algorithm starts from.
 
 use cubecl::ir::ElemType;
+use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
 use super::{AxisSplit, BufferId, FoldOperands, Geometry, Hardware, PassContext, PassOperand};
-use super::{Plan, Problem, Strategy, View, require, types};
+use super::{Carried, Plan, Problem, ScanMode, Strategy, View, require, types};
 use crate::op::{Method, Signature, Wanted};
 use crate::{Error, Result};
 
@@ -31,6 +32,11 @@ impl<'a> Checked<'a> {
         let op = signature.name;
         let refuse = |what| Err(Error::Unsupported { op, what });
         match (method, problem.segments) {
+            _ if let Some(mode) = problem.scan => {
+                shape.along_one_axis(op, None)?;
+                shape.per_element = !problem.partial;
+                check_scan(problem, mode, method, &signature, &shape)?;
+            }
             (Method::Select(_), Some(_)) => refuse("run over segments")?,
             (Method::Select(_), None) if problem.partial => refuse("stop at a fold's state")?,
             (_, Some(_)) if problem.partial => refuse("give a partial result over segments")?,
@@ -78,10 +84,37 @@ impl<'a> Checked<'a> {
         PassContext {
             strategy: *self.strategy,
             largest: ends.fold(elements.end.max(shape.cells), usize::max),
+            reverse: problem.scan.is_some_and(|mode| mode.reverse),
             // Every order gives the same bits to an op that does not round.
             invariant: problem.batch_invariant && signature.rounds(),
             ..PassContext::new(self.hardware, signature, inputs, elements)
         }
+    }
+}
+
+fn check_scan(
+    problem: &Problem,
+    mode: ScanMode,
+    method: Method,
+    signature: &Signature,
+    shape: &AxisSplit,
+) -> Result<()> {
+    let refuse = |what| Err(Error::Unsupported { op: signature.name, what });
+    let fits = |carried: Carried| {
+        (carried.signature(), carried.states.cells()) == (signature, shape.cells)
+    };
+    match problem.segments {
+        _ if matches!(method, Method::Select(_)) => refuse("be scanned"),
+        _ if problem.init == InitFrom::Cell => refuse("scan onto its output"),
+        _ if !problem.carried.is_none_or(fits) => {
+            Err(Error::StateMismatch { what: "types or shapes" })
+        }
+        _ if mode.streamed && mode.reverse && signature.reads_index() => {
+            refuse("know its indices in a reverse stream, whose length is open")
+        }
+        Some(_) if mode.streamed => refuse("scan a stream by segments"),
+        Some(segmented) => segmented.count().and_then(|_| segmented.check_within(shape.count)),
+        None => Ok(()),
     }
 }
 

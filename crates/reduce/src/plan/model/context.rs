@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Dim, FoldOperands, Geometry, Hardware, PerOperand, Strategy, View};
-use crate::config::SegmentPass;
+use super::{Dim, FoldOperands, Geometry, Hardware, PerOperand, Sharing, Strategy, View, require};
+use crate::Result;
+use crate::config::{Reader, SegmentPass};
 use crate::op::Signature;
 
 /// A part has at least this many times the bytes of its state, which keeps scratch memory under 2%.
@@ -23,6 +24,8 @@ pub(crate) struct PassContext<'a> {
     pub largest: usize,
     /// Whether the order of a cell's additions must not depend on the other cells.
     pub invariant: bool,
+    /// Whether an op that is not commutative takes the elements from the far end.
+    pub reverse: bool,
     pub level: Option<Level<'a>>,
 }
 
@@ -57,6 +60,7 @@ impl<'a> PassContext<'a> {
             first_index,
             largest,
             invariant: false,
+            reverse: false,
             level: None,
         }
     }
@@ -65,6 +69,20 @@ impl<'a> PassContext<'a> {
     pub fn read_states(&mut self, states: FoldOperands) {
         self.largest = self.largest.max(states.pitch() * states.list().len());
         (self.sources, self.strategy) = (states, Strategy::default());
+    }
+
+    /// Forces what keeps the order of a fold: each cell has one lane of one unit.
+    pub fn keep_order(&mut self, geometry: &Geometry) -> Result<()> {
+        let strategy = &mut self.strategy;
+        let alone = matches!(strategy.sharing, None | Some(Sharing::Unit | Sharing::Group(1)));
+        let reason = "lanes and units cannot share the cell of an op that is not commutative";
+        require(alone && strategy.reader != Some(Reader::Parallel), reason)?;
+        (strategy.reader, strategy.sharing) = (Some(Reader::Perpendicular), Some(Sharing::Unit));
+        // A ragged vector of cells is grouped otherwise than a whole one.
+        if self.invariant || geometry.cells() == 1 {
+            strategy.width = Some(1);
+        }
+        Ok(())
     }
 
     pub fn reads_elements(&self) -> bool {
@@ -94,7 +112,10 @@ impl<'a> PassContext<'a> {
 
     /// Whether rows may be packed, joined or read as streams, which ties them to each other.
     pub fn may_rearrange(&self) -> bool {
-        self.reads_elements() && self.level.is_none() && !self.invariant
+        self.reads_elements()
+            && self.level.is_none()
+            && !self.invariant
+            && self.signature.commutative
     }
 
     /// Whether the tile is free to suit the memory system, because the op needs next to nothing.

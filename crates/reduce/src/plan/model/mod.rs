@@ -10,6 +10,7 @@ mod operands;
 mod plan;
 mod problem;
 mod rearrange;
+mod scan;
 mod segmented;
 mod states;
 mod strategy;
@@ -17,6 +18,7 @@ mod types;
 mod view;
 
 pub(crate) use list::*;
+pub use scan::*;
 pub(crate) use {checked::*, config::*, context::*, geometry::*};
 pub use {hardware::*, operands::*, plan::*, problem::*, segmented::*, states::*, strategy::*};
 pub use {types::check_reach, view::*};

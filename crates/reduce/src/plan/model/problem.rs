@@ -6,7 +6,7 @@ use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
 use super::rearrange::axis_number;
-use super::{Hardware, MAX_ELEMENTS, Segmented, View};
+use super::{Carried, Hardware, MAX_ELEMENTS, ScanMode, Segmented, View};
 use crate::error::within;
 use crate::op::{AnyOp, MAX_INPUTS};
 use crate::{Error, Operand, Result};
@@ -56,6 +56,10 @@ pub struct Problem<'a> {
     pub first_index: usize,
     /// Whether a cell's bits must not depend on the other cells.
     pub batch_invariant: bool,
+    /// Whether it is a scan, and how that runs. A partial result then folds in the same direction.
+    pub scan: Option<ScanMode>,
+    /// The states that a scan goes on from.
+    pub carried: Option<Carried<'a>>,
     /// Whether the outputs are the op's states, for later plans to merge and finish.
     pub partial: bool,
     /// For each input, the output that has its very memory and view, if one has.
@@ -121,6 +125,8 @@ impl<'a> Problem<'a> {
             list: None,
             first_index: 0,
             batch_invariant: false,
+            scan: None,
+            carried: None,
             partial: false,
             in_place: InPlace::default(),
         }

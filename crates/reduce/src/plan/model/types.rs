@@ -33,16 +33,16 @@ pub(crate) fn resolve(
 
     let end = problem.first_index + shape.count;
     // How far a stream will go is not known at its start.
-    let open_ended = problem.partial
-        && hardware.has_wide_indices()
-        && index.is_none_or(|index| index.size() == 8);
+    let streamed = problem.partial || problem.scan.is_some_and(|mode| mode.streamed);
+    let open_ended =
+        streamed && hardware.has_wide_indices() && index.is_none_or(|index| index.size() == 8);
     let index = if u32::try_from(end).is_ok() && !open_ended { U32 } else { U64 };
     let resumes = problem.init == InitFrom::Cell;
     let mut types =
         Types { accumulator, index, ..hardware.types_for(&inputs().collect::<SmallVec<[_; 4]>>()) };
     types.call.outputs = std::array::from_fn(|at| output.or(given.get(at).map(|view| view.dtype)));
     types.call.resumes = resumes;
-    types.call.count = if problem.partial { dtype::greatest(index) } else { shape.count as u64 };
+    types.call.count = if streamed { dtype::greatest(index) } else { shape.count as u64 };
     let (signature, method) = problem.op.describe(&types)?;
     let (op, input) = (signature.name, types.reading(signature.inputs).input);
 
@@ -51,7 +51,7 @@ pub(crate) fn resolve(
         return Err(Error::NotResumable { op });
     }
     let empty = (0..shape.lens.len()).find(|&axis| shape.reduced[axis] && shape.lens[axis] == 0);
-    let whole = problem.segments.is_none() && !problem.partial;
+    let whole = problem.segments.is_none() && !problem.partial && problem.scan.is_none();
     if let Some(axis) = empty.filter(|_| signature.needs_elements && whole) {
         return Err(Error::EmptyAxis { op: signature.culprit(&|op| op.needs_elements).name, axis });
     }
@@ -132,9 +132,10 @@ fn output_type(
         let natural = dtype::of_result(natural);
         return Err(Error::OutputType { op: signature.giver_of(at).name, operand, dtype, natural });
     }
-    // An empty segment's position is the length of the axis.
-    let segmented = output == Output::Position && problem.segments.is_some();
-    check_index(output, dtype, count + usize::from(segmented)).map(|()| dtype)
+    // The position among no elements is the length of the axis.
+    let may_be_empty = problem.scan.map_or(problem.segments.is_some(), |mode| mode.exclusive);
+    let vacant = output == Output::Position && may_be_empty;
+    check_index(output, dtype, count + usize::from(vacant)).map(|()| dtype)
 }
 
 /// Checks that the device and `dtype` can give `output` among `end` elements.

@@ -5,7 +5,9 @@ use smallvec::SmallVec;
 use crate::dtype;
 use crate::memory::TensorSpec;
 use crate::op::MAX_INPUTS;
-use crate::plan::model::{Binding, BufferId, Hardware, InPlace, PassOperand, PassTensors};
+use crate::plan::model::{
+    Binding, BufferId, Hardware, InPlace, Operands, PassOperand, PassTensors,
+};
 
 /// What a kernel does with some operands.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,16 +26,20 @@ pub(super) struct Binder {
     bytes_in_words: bool,
     /// For each input, the sink of this pass that overwrites it.
     overwritten: [Option<PassOperand>; MAX_INPUTS],
+    /// The sinks in scratch memory, which the pass may also read.
+    scratch: Operands,
 }
 
 impl Binder {
-    /// A binder for a pass with `sinks`. An input that one of them overwrites is read through that
+    /// A binder for a pass with `sinks`. A source that one of them overwrites is read through that
     /// sink's binding: WebGPU refuses a second one, and LLVM takes two never to overlap.
     pub fn new(hardware: &Hardware, in_place: &InPlace, sinks: &[PassOperand]) -> Self {
         let sink = |at: u8| sinks.iter().find(|sink| sink.buffer == BufferId::Output(at.into()));
         let overwritten = in_place.map(|output| output.and_then(sink).copied());
+        let in_scratch = |sink: &PassOperand| matches!(sink.buffer, BufferId::Scratch(_));
+        let scratch = sinks.iter().copied().filter(in_scratch).collect();
         let (tensors, buffers) = Default::default();
-        Self { tensors, buffers, bytes_in_words: !hardware.has_bytes(), overwritten }
+        Self { tensors, buffers, bytes_in_words: !hardware.has_bytes(), overwritten, scratch }
     }
 
     /// Adds `operands`, whose strides start at place `first` of the offsets.
@@ -46,7 +52,8 @@ impl Binder {
             let vectors = vectors.filter(|_| access != Access::ReadScalars);
             let sink = match buffer {
                 BufferId::Input(at) => self.overwritten.get(at).copied().flatten(),
-                _ => None,
+                _ if is_sink => None,
+                _ => self.scratch.iter().find(|sink| sink.buffer == buffer).copied(),
             };
             let (buffer, vectors) = sink.map_or((buffer, vectors), |it| (it.buffer, it.vectors));
             let written = is_sink || sink.is_some();

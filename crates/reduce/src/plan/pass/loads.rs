@@ -11,7 +11,10 @@ use crate::plan::policy::{Policy, VectorAccess};
 
 impl<'a> PassConfig<'a> {
     /// A pass of one unit, with its loads chosen and `geometry` reordered and reshaped for them.
-    pub fn new(policy: &Policy, context: PassContext<'a>, geometry: Geometry) -> Result<Self> {
+    pub fn new(policy: &Policy, mut context: PassContext<'a>, geometry: Geometry) -> Result<Self> {
+        if !context.signature.commutative {
+            context.keep_order(&geometry)?;
+        }
         let PassContext { hardware, signature, strategy, .. } = context;
         let native = match policy.vectors {
             VectorAccess::Anywhere { lanes } => lanes,
@@ -106,7 +109,7 @@ impl<'a> PassConfig<'a> {
         let Geometry { kept, reduced, .. } = &mut self.geometry;
         kept[..=axis].rotate_right(1);
         // Tiles fill only along an axis that is long enough.
-        if reduced[0].len < 4 * self.load.tile {
+        if reduced[0].len < 4 * self.load.tile && self.context.signature.commutative {
             let longest = (0..reduced.len()).max_by_key(|&at| reduced[at].len);
             reduced[..=longest.unwrap_or(0)].rotate_right(1);
         }

@@ -6,7 +6,8 @@ mod elements;
 mod fold;
 mod list;
 mod loads;
+mod scan;
 mod tiling;
 
-pub(crate) use list::*;
 pub(crate) use {builder::*, fold::*, tiling::TILES_PER_RUN};
+pub(crate) use {list::*, scan::*};

@@ -7,7 +7,7 @@ use crate::plan::policy::Policy;
 /// Tiles in a run, and runs in a part, of an op that rounds. With the tile's own tree, a chain of
 /// additions is about 25 long, and `25 * 2^-24` is within the promised `2e-6`.
 pub(crate) const TILES_PER_RUN: usize = 8;
-const RUNS_PER_PART: usize = 16;
+pub(super) const RUNS_PER_PART: usize = 16;
 /// The same for the passes that merge states, which are cheap and so kept shallow.
 const MERGE_RUN: usize = 4;
 

@@ -4,7 +4,7 @@
 
 use cubefold_tile::DrainPlan;
 
-use super::{Policy, Rules, Schedule, SelectPolicy, VectorAccess};
+use super::{Policy, Rules, ScanPolicy, ScanSharing, Schedule, SelectPolicy, VectorAccess};
 use crate::Result;
 use crate::config::{Reader, Regime, RowOrder, SegmentPass};
 use crate::memory::CACHE_LINE_BYTES;
@@ -92,6 +92,16 @@ pub(super) fn policy(cores: usize, vector_bytes: usize) -> Policy {
         piece_tiles: 128,
         short_segment_vectors: 4,
         gathered_len: Some(16),
+        scan: ScanPolicy {
+            row_tile: [8, 4],
+            column_tile: 4,
+            tile_bytes: 24 * 4 * lanes,
+            tiled_bytes: RESHAPED_BYTES,
+            levels: 12,
+            most_rounds: [usize::MAX; 2],
+            prefetch_bytes: 4 << 10,
+            sharing: ScanSharing::Threads { block_bytes: [1 << 10, 8 << 10] },
+        },
         select: SelectPolicy {
             lanes: select_lanes,
             sort_lanes: 2 * select_lanes,

@@ -2,8 +2,8 @@
 //!
 //! The numbers were measured on lavapipe, on the machine in `docs/performance.md`.
 
-use super::Policy;
 use super::gpu::{Gpu, TILE};
+use super::{Policy, ScanSharing};
 use crate::plan::model::Hardware;
 
 pub(super) fn policy(hardware: &Hardware) -> Policy {
@@ -27,5 +27,8 @@ pub(super) fn policy(hardware: &Hardware) -> Policy {
     policy.select.prefilters_insertion = false;
     // The cubes of a radix round are large, and there must still be one for each thread.
     policy.select.radix_units *= 2;
+    if let ScanSharing::Teams(teams) = &mut policy.scan.sharing {
+        teams.largest_team = 1;
+    }
     policy
 }

@@ -2,7 +2,9 @@
 
 use cubefold_tile::{CubeLayout, DrainPlan, Team};
 
-use super::{Policy, Rules, Schedule, SelectPolicy, VectorAccess};
+use super::{
+    Policy, Rules, ScanPolicy, ScanSharing, ScanTeams, Schedule, SelectPolicy, VectorAccess,
+};
 use crate::Result;
 use crate::config::{Reader, Regime};
 use crate::plan::model::{Dim, Hardware, PassConfig, PassContext, Sharing, require};
@@ -81,6 +83,25 @@ impl Gpu {
             piece_tiles: 32,
             short_segment_vectors: 0,
             gathered_len: None,
+            scan: ScanPolicy {
+                // The longer a unit's stretch, the fewer shuffles each element pays for.
+                row_tile: [16, 16],
+                column_tile: 2 * TILE,
+                tile_bytes: 48 * 4,
+                tiled_bytes: 128 << 10,
+                levels: 0,
+                // For lavapipe's limit on loops: each element can search the offsets.
+                most_rounds: [1024, 32],
+                prefetch_bytes: 0,
+                sharing: ScanSharing::Teams(ScanTeams {
+                    cube_units: self.cube_units,
+                    busy_units: self.resident_units,
+                    coalescing_units: COLUMN_UNITS,
+                    largest_team: self.cube_units,
+                    line_bytes: 128,
+                    split_bytes: self.split_bytes,
+                }),
+            },
             select: SelectPolicy {
                 lanes: 1,
                 sort_lanes: 1,

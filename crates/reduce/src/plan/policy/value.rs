@@ -31,6 +31,7 @@ pub(crate) struct Policy {
     pub short_segment_vectors: usize,
     /// The segments of an axis up to this long are folded with a row in each lane.
     pub gathered_len: Option<usize>,
+    pub scan: ScanPolicy,
     pub select: SelectPolicy,
     pub rules: Box<dyn Rules>,
 }
@@ -52,6 +53,50 @@ pub(crate) enum VectorAccess {
     Anywhere { lanes: usize },
     /// Only where it is aligned, and has at most this many bytes.
     Aligned { bytes: usize },
+}
+
+/// The numbers of a scan.
+#[derive(Clone, Copy)]
+pub(crate) struct ScanPolicy {
+    /// The consecutive steps that a lane takes along a row: for any op, and for a light one.
+    pub row_tile: [usize; 2],
+    /// The same down columns.
+    pub column_tile: usize,
+    /// The most bytes of state in a tile, which a unit keeps in registers.
+    pub tile_bytes: usize,
+    /// A smaller input has tiles of one vector, which compile faster.
+    pub tiled_bytes: usize,
+    /// The levels of the tree in which a unit adds up its runs.
+    pub levels: usize,
+    /// The most tiles that one unit takes: of a plain scan, and of one by segments.
+    pub most_rounds: [usize; 2],
+    pub prefetch_bytes: usize,
+    pub sharing: ScanSharing,
+}
+
+/// Who shares the work of a scan.
+#[derive(Clone, Copy)]
+pub(crate) enum ScanSharing {
+    /// Threads, whose blocks of columns have from the first to the second of these bytes of state.
+    Threads {
+        block_bytes: [usize; 2],
+    },
+    Teams(ScanTeams),
+}
+
+/// The numbers of a scan by teams.
+#[derive(Clone, Copy)]
+pub(crate) struct ScanTeams {
+    pub cube_units: usize,
+    /// The units that keep the device busy.
+    pub busy_units: usize,
+    /// The fewest units that should read one stretch of memory, and the most in a team.
+    pub coalescing_units: usize,
+    pub largest_team: usize,
+    /// The bytes of a row of columns that teams read side by side.
+    pub line_bytes: usize,
+    /// A smaller input is not split just to fill the device.
+    pub split_bytes: usize,
 }
 
 /// The numbers of top-k, the k-th value and the median.
