@@ -1,7 +1,7 @@
 // Times CUB for the comparison; `benches/src/protocol.rs` defines the lines.
 //
-// CUB reduces a whole buffer, or rows or segments that lie end to end, so it has no way for other
-// layouts. The CUB of CUDA 13.0 has no top-k.
+// CUB reduces or scans a whole buffer, or rows or segments that lie end to end, so it has no way
+// for other layouts. The CUB of CUDA 13.0 has no top-k.
 // Its temporary storage and its output are allocated before it is timed.
 
 #include <chrono>
@@ -45,6 +45,11 @@ template <class Acc> struct Square {
 struct RowStart {
   int64_t len;
   __host__ __device__ int64_t operator()(int64_t row) const { return row * len; }
+};
+
+struct RowOf {
+  int64_t len;
+  __host__ __device__ int64_t operator()(int64_t at) const { return at / len; }
 };
 
 static auto row_starts(int64_t len) {
@@ -98,6 +103,18 @@ template <class T, bool LARGEST> static std::vector<Way> position(int64_t rows, 
   return {by_rows(row_starts(len), row_starts(len) + 1)};
 }
 
+template <class T, class Acc> static std::vector<Way> running_sum(int64_t rows, int64_t len) {
+  return {[=](void* temp, size_t& bytes, const char* in, char* out) {
+    if (rows == 1) {
+      return cub::DeviceScan::InclusiveScanInit(temp, bytes, (const T*)in, (Acc*)out,
+                                                cuda::std::plus<>{}, Acc(0), len);
+    }
+    auto keys = thrust::make_transform_iterator(thrust::counting_iterator<int64_t>(0), RowOf{len});
+    auto terms = thrust::make_transform_iterator((const T*)in, Widen<Acc>{});
+    return cub::DeviceScan::InclusiveSumByKey(temp, bytes, keys, terms, (Acc*)out, rows * len);
+  }};
+}
+
 template <class T, class Acc>
 static std::vector<Way> ways_for(const std::string& op, int64_t rows, int64_t len) {
   const Acc least = std::numeric_limits<Acc>::lowest(), most = std::numeric_limits<Acc>::max();
@@ -110,6 +127,10 @@ static std::vector<Way> ways_for(const std::string& op, int64_t rows, int64_t le
   if (op == "max_abs") return fold<T>(rows, len, Magnitude<Acc>{}, cuda::maximum<>{}, Acc(0));
   if (op == "argmax" || op == "max_with_index") return position<T, true>(rows, len);
   if (op == "argmin" || op == "min_with_index") return position<T, false>(rows, len);
+  // CUB would add 16-bit floats in their own type, or write them wider.
+  if constexpr (sizeof(T) > 2) {
+    if (op == "cumsum") return running_sum<T, Acc>(rows, len);
+  }
   return {};
 }
 
@@ -165,7 +186,7 @@ struct Job {
       if (op == "max") ways = ragged(bounds - 1, starts, cuda::maximum<>{}, -INFINITY);
     }
     copies.assign(count, read(input_file));
-    output.resize(16 * (rows + bounds));
+    output.resize(op == "cumsum" ? 8 * rows * len : 16 * (rows + bounds));
   }
 
   // A call to warm up, and then the microseconds of each timed call.
