@@ -39,8 +39,15 @@ pub fn leaks(lane: &Lane) -> Result<()> {
                 2 => drop(reduce(TopK::largest(2)).axis(1).run(client, &x)?),
                 _ => drop(reduce(Max).axis(1).segments(&segments).run(client, &x)?),
             }
-            if call % 100 == 99 {
+            // CubeCL's client spins while its queue is full, and can starve the thread that
+            // empties it.
+            if call % 4 == 3 {
                 block_on(client.sync())?;
+            }
+            // More lengths than the cache of host calls holds.
+            #[cfg(feature = "cpu")]
+            if call % 16 == 0 {
+                reduce(Sum).eval::<f32>(&[1f32; 3000][call / 16 % 3000..])?;
             }
         }
         let device = client.memory_report(MemoryScope::Device).usage();
