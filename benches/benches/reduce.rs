@@ -133,6 +133,34 @@ fn policies(criterion: &mut Criterion) {
     }
 }
 
+/// Host calls beside ndarray's own methods.
+#[cfg(feature = "cpu")]
+fn beside_ndarray(criterion: &mut Criterion) {
+    use cubefold_kernels::ndarray::{Array1, Array2, Axis};
+
+    let mut group = criterion.benchmark_group("ndarray");
+    for (side, axis) in [16, 256, 4096].into_iter().flat_map(|side| [(side, 0), (side, 1)]) {
+        let x = Array2::from_shape_fn((side, side), |(row, column)| ((row + column) % 7) as f32);
+        let mut pair =
+            |name: &str, ours: &dyn Fn() -> Array1<f32>, theirs: &dyn Fn() -> Array1<f32>| {
+                assert!(ours().iter().zip(theirs()).all(|(a, b)| (a - b).abs() <= 1e-3 * b));
+                for (who, call) in [("cubefold", ours), ("ndarray", theirs)] {
+                    let id = format!("{name} of {side} x {side} over {axis}, {who}");
+                    group.bench_function(id, |bencher| bencher.iter(call));
+                }
+            };
+        let sums = || reduce(Sum).axis(axis as isize).eval(black_box(&x)).unwrap();
+        pair("sum", &sums, &|| black_box(&x).sum_axis(Axis(axis)));
+        let variances = || reduce(Var::sample()).axis(axis as isize).eval(black_box(&x)).unwrap();
+        pair("var", &variances, &|| black_box(&x).var_axis(Axis(axis), 1.0));
+    }
+}
+
+#[cfg(not(feature = "cpu"))]
+fn beside_ndarray(_: &mut Criterion) {
+    println!("SKIP ndarray: host calls need the cpu back end");
+}
+
 /// The planner alone, which needs no device.
 fn planning(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("planning");
@@ -152,6 +180,6 @@ criterion_group! {
     name = benches;
     // Short, so that benchmarks that are compared see a shared machine in the same state.
     config = Criterion::default().warm_up_time(Duration::from_millis(200)).measurement_time(Duration::from_secs(1)).sample_size(20);
-    targets = sum, composition, policies, planning
+    targets = sum, composition, policies, beside_ndarray, planning
 }
 criterion_main!(benches);

@@ -17,7 +17,7 @@ pub fn run_all() -> Result<()> {
     run(build.cargo("clippy").args([
         "--all-targets",
         "--features",
-        "cubefold-benches/cubek",
+        "cubefold-benches/cpu,cubefold-benches/cubek",
         "--",
         "-D",
         "warnings",

@@ -106,6 +106,9 @@ fn perform(task: Task) -> Result<ExitCode> {
         Task::Bench(options) => finish(&mut options.command()?),
         Task::Criterion { filter, on: On { backend } } => {
             let mut bench = backend.prepare()?.cargo("bench");
+            if backend == Backend::Cpu {
+                bench.args(["--features", "cubefold-benches/cpu"]);
+            }
             finish(
                 backend
                     .configure(&mut bench)

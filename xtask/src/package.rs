@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::backend::Backend;
 use crate::cargo::{cargo, root, target};
@@ -15,6 +15,7 @@ const CRATES: [&str; 5] =
     ["cubefold-kernels", "cubefold-reduce", "cubefold-ops", "cubefold-macros", "cubefold-tile"];
 const RUNTIMES: [&str; 4] = ["cubecl-cpu", "cubecl-cuda", "cubecl-hip", "cubecl-wgpu"];
 /// What the README's first example prints.
+const HOST_ANSWER: &str = "3";
 const ANSWER: &str = "[5.0, 9.0] at [1, 0]";
 
 pub fn check() -> Result<()> {
@@ -49,7 +50,9 @@ pub fn check() -> Result<()> {
         );
     }
 
-    let example = &examples("README.md")?[0];
+    let [on_host, on_device] = &examples("README.md")?[..] else {
+        bail!("the README has one example for the host and one for a device");
+    };
     let packaged = unpacked(CRATES[0]).display().to_string();
     let url = format!("file://{}", root().display());
     for backend in [Backend::Cpu, Backend::Wgpu] {
@@ -57,7 +60,6 @@ pub fn check() -> Result<()> {
         for (source, location, patches) in [("path", &packaged, &*patches), ("git", &url, "")] {
             let consumer =
                 Consumer::new(outside.path(), &format!("{}-{source}", backend.name()), patches)?;
-            fs::write(consumer.0.join("src/main.rs"), example)?;
             run(consumer.cargo("add").args([
                 CRATES[0],
                 "--features",
@@ -65,16 +67,20 @@ pub fn check() -> Result<()> {
                 &format!("--{source}"),
                 location,
             ]))?;
-            let output = backend
-                .configure(&mut consumer.cargo("run"))
-                .stderr(std::process::Stdio::inherit())
-                .output()?;
-            let printed = String::from_utf8_lossy(&output.stdout);
-            ensure!(
-                output.status.success() && printed.trim() == ANSWER,
-                "the example printed: {printed}"
-            );
-            println!("{} from {source}: {}", backend.name(), printed.trim());
+            let host = (backend == Backend::Cpu).then_some((on_host, HOST_ANSWER));
+            for (example, answer) in host.into_iter().chain([(on_device, ANSWER)]) {
+                fs::write(consumer.0.join("src/main.rs"), example)?;
+                let output = backend
+                    .configure(&mut consumer.cargo("run"))
+                    .stderr(std::process::Stdio::inherit())
+                    .output()?;
+                let printed = String::from_utf8_lossy(&output.stdout);
+                ensure!(
+                    output.status.success() && printed.trim() == answer,
+                    "the example printed: {printed}"
+                );
+                println!("{} from {source}: {}", backend.name(), printed.trim());
+            }
 
             // A user writes ops with no other crate, CubeCL included.
             for example in examples("docs/extending.md")? {

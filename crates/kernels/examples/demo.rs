@@ -11,14 +11,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-use cubecl::bytes::Bytes;
-use cubecl::future::block_on;
 use cubecl::prelude::*;
+use cubefold_kernels::Reduction;
+use cubefold_kernels::op::{One, Reducer, Two};
 use cubefold_kernels::prelude::*;
 use safetensors::{Dtype, SafeTensors};
-
-/// A tensor goes to the device in chunks of this size, which every device can hold.
-const CHUNK_BYTES: usize = 64 << 20;
 
 /// A longer name pushes the rest of its own line aside, and not the whole table.
 const NAME_WIDTH: usize = 80;
@@ -79,7 +76,7 @@ fn of_file(on: &common::On, path: &Path) -> Result<()> {
             bytes: view.data(),
         })
         .collect();
-    report(&on.client()?, &tensors)
+    report(on, &tensors)
 }
 
 fn of_generated(on: &common::On) -> Result<()> {
@@ -108,12 +105,39 @@ fn of_generated(on: &common::On) -> Result<()> {
             bytes: i32::as_bytes(&tokens),
         },
     ];
-    report(&on.client()?, &tensors)
+    report(on, &tensors)
 }
 
-fn report(client: &Client, tensors: &[Named]) -> Result<()> {
-    let mut out = io::stdout().lock();
-    writeln!(out, "{} on {}", client.name(), client.properties().identity.name)?;
+/// Where the tensors are reduced.
+enum Place {
+    /// Where they lie, by host calls.
+    #[cfg(feature = "cpu")]
+    Host,
+    Device(Client),
+}
+
+impl Place {
+    fn of(on: &common::On) -> Result<Self> {
+        #[cfg(feature = "cpu")]
+        if on.is_cpu() {
+            return Ok(Self::Host);
+        }
+        Ok(Self::Device(on.client()?))
+    }
+}
+
+fn report(on: &common::On, tensors: &[Named]) -> Result<()> {
+    let (place, mut out) = (Place::of(on)?, io::stdout().lock());
+    match &place {
+        #[cfg(feature = "cpu")]
+        Place::Host => {
+            writeln!(out, "cpu, in place")?;
+            host::warm_up(tensors);
+        }
+        Place::Device(client) => {
+            writeln!(out, "{} on {}", client.name(), client.properties().identity.name)?
+        }
+    }
     // A name from a file must not steer the terminal.
     let names: Vec<_> =
         tensors.iter().map(|tensor| tensor.name.escape_debug().to_string()).collect();
@@ -123,7 +147,7 @@ fn report(client: &Client, tensors: &[Named]) -> Result<()> {
     writeln!(out, "{:<width$} {:<5} {:<18} {header}", "tensor", "type", "shape")?;
     let mut failures = 0;
     for (name, tensor) in names.iter().zip(tensors) {
-        let line = statistics(client, tensor).unwrap_or_else(|error| {
+        let line = describe(&place, tensor).unwrap_or_else(|error| {
             failures += 1;
             format!("not reduced: {error:#}")
         });
@@ -142,67 +166,59 @@ fn columns([mean, std, min, max, at, nans, rate]: [String; 7]) -> String {
     format!("{mean:>13} {std:>13} {min:>13} {max:>13} {at:<16} {nans:>6} {rate:>6}")
 }
 
-fn statistics(client: &Client, tensor: &Named) -> Result<String> {
-    let Named { shape, bytes, .. } = *tensor;
-    if bytes.is_empty() {
-        return Ok("empty".into());
-    }
-    let dtype = element_type(tensor.dtype)?;
+/// The results of [`statistics`]: the mean, the deviation, the extrema, the place of the maximum, and
+/// the number of NaNs.
+type Results = (One, One, One, Two, One);
+
+fn statistics(
+    dtype: ElemType,
+    len: usize,
+) -> Reduction<impl Reducer<Results = Results> + Clone + Send> {
     // The map makes floats of integers, so that they have a standard deviation too.
     let std = Std::population().of(map!(|x| x));
     let nans = CountNonzero.of(map!(|x| select_many(order::is_nan::<Acc, Width>(x), 1.0, 0.0)));
     let all = reduce((Mean, std, Min, MaxWithIndex, nans));
     let all = if dtype.is_float() { all.output_type(dtype::widened(dtype)) } else { all };
-    let fits = u32::try_from(bytes.len() / dtype.size()).is_ok();
-    let all = if fits { all.index_type(dtype::U32) } else { all };
+    if u32::try_from(len).is_ok() { all.index_type(dtype::U32) } else { all }
+}
 
-    let (mut stream, mut reading) = (all.clone().stream(), Duration::ZERO);
-    let chunks = bytes.chunks(CHUNK_BYTES);
-    let count = chunks.len();
-    for (done, chunk) in (1..).zip(chunks) {
-        let buffer = client.create(Bytes::from_bytes_vec(chunk.to_vec()));
-        let x = TensorHandle::new_contiguous([chunk.len() / dtype.size()], buffer, dtype);
-        stream.push(client, &x)?;
-        // That call may have compiled, so a second one is timed. Waiting also bounds the memory.
-        block_on(client.sync())?;
-        let start = Instant::now();
-        all.partial(client, &x)?;
-        block_on(client.sync())?;
-        reading += start.elapsed();
-        if count > 1 {
-            let progress =
-                if done < count { format!("chunk {done} of {count}") } else { String::new() };
-            eprint!("\r{progress:<30}\r");
-        }
+/// The line of the table for `tensor`.
+fn describe(place: &Place, tensor: &Named) -> Result<String> {
+    let Named { shape, bytes, .. } = *tensor;
+    if bytes.is_empty() {
+        return Ok("empty".into());
     }
-    let (mean, std, min, (max, at), nans) = stream.finish(client)?;
-    let (mean, rate) = (show(client, &mean)?, bytes.len() as f64 / reading.as_secs_f64() / 1e9);
-
-    let mut rest: usize = show(client, &at)?.parse()?;
+    let dtype = element_type(tensor.dtype)?;
+    let (results, reading) = match place {
+        #[cfg(feature = "cpu")]
+        Place::Host => host::read(dtype, bytes)?,
+        Place::Device(client) => device::read(client, dtype, bytes)?,
+    };
+    let [mean, std, min, max, at, nans] = results.try_into().expect("there are six results");
+    let mut rest: usize = at.parse()?;
     let mut position = vec![0; shape.len()];
     for (coordinate, len) in position.iter_mut().zip(shape).rev() {
         (*coordinate, rest) = (rest % len, rest / len);
     }
-    let [std, min, max, nans] = [std, min, max, nans].map(|result| show(client, &result));
-    Ok(columns([mean, std?, min?, max?, format!("{position:?}"), nans?, format!("{rate:.1}")]))
+    let rate = bytes.len() as f64 / reading.as_secs_f64() / 1e9;
+    Ok(columns([mean, std, min, max, format!("{position:?}"), nans, format!("{rate:.1}")]))
 }
 
 fn element_type(dtype: Dtype) -> Result<ElemType> {
-    let name = if dtype == Dtype::BOOL { "u8".into() } else { dtype.to_string().to_lowercase() };
-    dtype::ALL
-        .into_iter()
+    let name = dtype.to_string().to_lowercase().replace("f8_", "");
+    dtype::readable()
         .find(|known| known.to_string() == name)
         .with_context(|| format!("cubefold does not read {dtype}"))
 }
 
-/// The only element of `tensor`, as text.
-fn show(client: &Client, tensor: &TensorHandle) -> Result<String> {
+/// The number of type `dtype` that `bytes` start with, as text.
+fn show(dtype: ElemType, bytes: &[u8]) -> String {
     macro_rules! first {
         ($format:literal, $ty:ty) => {
-            format!($format, download::<$ty>(client, tensor)?[0])
+            format!($format, bytemuck::pod_read_unaligned::<$ty>(&bytes[..dtype.size()]))
         };
     }
-    Ok(match tensor.dtype {
+    match dtype {
         dtype::F32 => first!("{:.6e}", f32),
         dtype::F64 => first!("{:.6e}", f64),
         dtype::I8 => first!("{}", i8),
@@ -213,5 +229,88 @@ fn show(client: &Client, tensor: &TensorHandle) -> Result<String> {
         dtype::U16 => first!("{}", u16),
         dtype::U32 => first!("{}", u32),
         _ => first!("{}", u64),
-    })
+    }
+}
+
+#[cfg(feature = "cpu")]
+mod host {
+    use std::collections::HashMap;
+
+    use cubefold_kernels::Strategy;
+
+    use super::*;
+
+    /// Each tensor is read once, so compiling takes longer than reading. A plan that is the same at
+    /// every size needs only two kernels. Integers are rarely large enough to need more than one.
+    fn plan(dtype: ElemType) -> Strategy {
+        let units = std::thread::available_parallelism().ok().map(Into::into);
+        let fixed =
+            Strategy { units, split: units.max(Some(2)), tile: Some(6), ..Strategy::default() };
+        if dtype.is_float() { fixed } else { Strategy::default() }
+    }
+
+    /// Compiles the kernels of all types side by side.
+    pub fn warm_up(tensors: &[Named]) {
+        let mut lens = HashMap::<_, Vec<_>>::new();
+        for tensor in tensors {
+            if let Ok(dtype) = element_type(tensor.dtype) {
+                lens.entry(dtype).or_default().push([tensor.bytes.len() / dtype.size()]);
+            }
+        }
+        std::thread::scope(|scope| {
+            for (dtype, mut lens) in lens {
+                lens.retain(|&[len]| len > 0);
+                // A tensor's own line reports any error.
+                let all = statistics(dtype, 0).strategy(plan(dtype));
+                scope.spawn(move || all.warm_up(&[dtype], lens));
+            }
+        });
+    }
+
+    pub fn read(dtype: ElemType, bytes: &[u8]) -> Result<(Vec<String>, Duration)> {
+        let (len, start) = (bytes.len() / dtype.size(), Instant::now());
+        let all = statistics(dtype, len).strategy(plan(dtype));
+        let results: Vec<HostArray> = all.eval(HostView::from_bytes(dtype, bytes, [len])?)?;
+        let reading = start.elapsed();
+        Ok((
+            results.iter().map(|result| show(result.dtype(), result.as_bytes())).collect(),
+            reading,
+        ))
+    }
+}
+
+mod device {
+    use cubecl::bytes::Bytes;
+    use cubecl::future::block_on;
+
+    use super::*;
+
+    /// A tensor goes to the device in chunks of this size, which every device can hold.
+    const CHUNK_BYTES: usize = 64 << 20;
+
+    pub fn read(client: &Client, dtype: ElemType, bytes: &[u8]) -> Result<(Vec<String>, Duration)> {
+        let all = statistics(dtype, bytes.len() / dtype.size());
+        let (mut stream, mut reading) = (all.clone().stream(), Duration::ZERO);
+        let chunks = bytes.chunks(CHUNK_BYTES);
+        let count = chunks.len();
+        for (done, chunk) in (1..).zip(chunks) {
+            let buffer = client.create(Bytes::from_bytes_vec(chunk.to_vec()));
+            let x = TensorHandle::new_contiguous([chunk.len() / dtype.size()], buffer, dtype);
+            stream.push(client, &x)?;
+            // That call may have compiled, so a second one is timed. Waiting also bounds the memory.
+            block_on(client.sync())?;
+            let start = Instant::now();
+            all.partial(client, &x)?;
+            block_on(client.sync())?;
+            reading += start.elapsed();
+            if count > 1 {
+                let progress =
+                    if done < count { format!("chunk {done} of {count}") } else { String::new() };
+                eprint!("\r{progress:<30}\r");
+            }
+        }
+        let (mean, std, min, (max, at), nans) = stream.finish(client)?;
+        let text = |result: TensorHandle| Ok(show(result.dtype, &client.read_one(result.handle)?));
+        Ok(([mean, std, min, max, at, nans].into_iter().map(text).collect::<Result<_>>()?, reading))
+    }
 }

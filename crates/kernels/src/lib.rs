@@ -14,6 +14,9 @@
 //! # row_maxima(&Device::cpu().unwrap().client()).unwrap();
 //! ```
 //!
+//! With the `cpu` feature, `eval` takes a slice or an `ndarray` view in place of the client and its
+//! tensor, and copies nothing.
+//!
 //! Start at [`reduce`]; the ops are in [`ops`]. Each back end is a feature: `cpu`, `wgpu`,
 //! `vulkan`, `metal`, `cuda` and `hip`. So are `ndarray` and `autotune`.
 

@@ -30,6 +30,7 @@ pub mod trials;
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/extending.md")]
 #[doc = include_str!("../../../docs/inputs.md")]
+#[doc = include_str!("../../../docs/ndarray.md")]
 #[doc = include_str!("../../../docs/porting.md")]
 #[doc = include_str!("../../../docs/scans.md")]
 #[doc = include_str!("../../../docs/segments.md")]

@@ -128,7 +128,9 @@ fn bad_views_and_outputs_are_refused_with_nothing_written() -> Result<(), Error>
         assert!(matches!(view, Err(Error::OutOfBounds { .. })), "{offset} {stride}");
     }
     let bytes: &[u8] = bytemuck::cast_slice(&data);
-    let shifted = HostView::from_bytes(dtype::F32, &bytes[1..5], [1]);
+    let mut writable = data;
+    let shifted = &mut bytemuck::cast_slice_mut(&mut writable)[1..5];
+    let shifted = HostViewMut::from_bytes(dtype::F32, shifted, [1]);
     assert!(matches!(shifted, Err(Error::Misaligned { .. })));
     let ragged = HostView::from_bytes(dtype::F32, &bytes[..5], [1]);
     assert!(matches!(ragged, Err(Error::DataLength { .. })));
@@ -182,6 +184,19 @@ fn the_gaps_of_a_view_are_never_touched() -> Result<(), Error> {
             };
             assert_eq!(all(x.view())?, all(dense.view())?);
         }
+    }
+    Ok(())
+}
+
+#[test]
+fn bytes_are_read_at_any_address() -> Result<(), Error> {
+    let x = noise(301, 1003);
+    let all = reduce((Sum, ArgMax));
+    let expected: (f32, u32) = all.eval(&x)?;
+    for skipped in 0..4 {
+        let bytes = [&[0; 3][..skipped], bytemuck::cast_slice(x.as_slice().unwrap())].concat();
+        let shifted = HostView::from_bytes(dtype::F32, &bytes[skipped..], x.shape())?;
+        assert_eq!(all.eval::<(f32, u32)>(shifted)?, expected);
     }
     Ok(())
 }
@@ -295,4 +310,29 @@ fn a_call_that_was_warmed_up_compiles_nothing() {
     let warm = first_call_bytes(|| drop(cubes.eval::<Vec<f32>>(&x).unwrap()));
     let cold = first_call_bytes(|| drop(cubes.clone().axis(0).eval::<Vec<f32>>(&x).unwrap()));
     assert!(warm < COMPILING_BYTES && cold > COMPILING_BYTES, "{warm} and {cold} bytes");
+}
+
+/// Those are for rows and for columns, with one reduced axis and with several.
+#[test]
+fn small_inputs_of_any_rank_share_four_kernels() {
+    let cubes = reduce(Sum.of(map!(|x| x * x * x)));
+    let calls: [(&[usize], &[isize]); 12] = [
+        (&[7], &[0]),
+        (&[1000], &[0]),
+        (&[8, 128], &[0]),
+        (&[8, 128], &[1]),
+        (&[100, 3], &[0]),
+        (&[100, 3], &[1]),
+        (&[5, 6, 7], &[1]),
+        (&[5, 6, 7], &[0, 2]),
+        (&[4, 5, 6, 7], &[1, 3]),
+        (&[4, 5, 6, 7], &[0, 2]),
+        (&[2, 3, 4, 5, 6], &[1, 3]),
+        (&[2, 3, 4, 5, 6], &[0, 2, 4]),
+    ];
+    let compiles = |&(shape, axes): &(&[usize], &[isize])| {
+        let (x, along) = (ArrayD::<f32>::ones(shape), cubes.clone().axes(axes.iter().copied()));
+        first_call_bytes(|| drop(along.eval::<Vec<f32>>(&x).unwrap())) > COMPILING_BYTES
+    };
+    assert_eq!(calls.into_iter().filter(compiles).count(), 4);
 }

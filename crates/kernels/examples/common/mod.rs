@@ -23,6 +23,10 @@ pub struct On {
 }
 
 impl On {
+    pub fn is_cpu(&self) -> bool {
+        matches!(self.backend, Backend::Cpu)
+    }
+
     pub fn client(&self) -> anyhow::Result<Client> {
         let device = match self.backend {
             Backend::Cpu => Device::cpu(),

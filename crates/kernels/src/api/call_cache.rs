@@ -21,29 +21,37 @@ thread_local! {
     static CALLS: RefCell<HashMap<Box<[u64]>, Vec<Entry>, RandomState>> = RefCell::default();
 }
 
-/// All that a call's plan depends on, but for the fields of its op.
-pub(crate) struct Key(SmallVec<[u64; 96]>);
+/// All that a call's plan depends on, but perhaps for the fields of its op.
+pub(crate) struct Key {
+    words: SmallVec<[u64; 96]>,
+    has_fields: bool,
+}
 
 impl Key {
-    pub fn new(op: &dyn AnyOp) -> Self {
-        let mut key = Self(SmallVec::new());
-        key.add(&op.type_name().as_ptr());
-        key
+    #[inline]
+    pub fn new() -> Self {
+        Self { words: SmallVec::new(), has_fields: false }
+    }
+
+    pub fn add_op(&mut self, op: &dyn AnyOp) {
+        self.add(&op.type_name().as_ptr());
+        self.has_fields = op.hash_fields(self);
     }
 
     /// Keeps all that `value` gives a hasher, so keys are equal only if their values are.
+    #[inline]
     pub fn add(&mut self, value: &impl Hash) {
         value.hash(self);
     }
 }
 
 impl Hasher for Key {
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, bytes: &[u8]) {
         let (words, rest) = bytes.as_chunks();
-        words.iter().for_each(|&word| self.0.push(u64::from_ne_bytes(word)));
+        words.iter().for_each(|&word| self.words.push(u64::from_ne_bytes(word)));
         if !rest.is_empty() {
-            self.0.push(rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+            self.words.push(rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)));
         }
     }
 
@@ -52,7 +60,7 @@ impl Hasher for Key {
     }
 }
 
-/// A prepared call, and all that the planner learned from its op.
+/// A prepared call, and what the planner learned from its op that the key does not hold.
 struct Entry {
     answers: Vec<Answer>,
     prepared: Rc<Prepared>,
@@ -103,7 +111,7 @@ pub(crate) fn get_or_prepare(
     // A call from the destructor of another thread-local goes without.
     let known = CALLS.try_with(|calls| {
         let calls = calls.borrow();
-        let entry = calls.get(&key.0[..])?.iter().rev().find(|entry| entry.serves(op))?;
+        let entry = calls.get(&key.words[..])?.iter().rev().find(|entry| entry.serves(op))?;
         Some(entry.prepared.clone())
     });
     if let Ok(Some(prepared)) = known {
@@ -111,13 +119,17 @@ pub(crate) fn get_or_prepare(
     }
     let recorder = Recorder { op, answers: RefCell::default() };
     let prepared = Rc::new(prepare(&recorder)?);
-    let entry = Entry { answers: recorder.answers.into_inner(), prepared: prepared.clone() };
+    let mut answers = recorder.answers.into_inner();
+    // An op that has parameters but no fields takes them from elsewhere, so it is always asked.
+    let is_opaque = |it: &Answer| size_of_val(op) == 0 && !it.signature.all_params().is_empty();
+    answers.retain(|answer| !key.has_fields || is_opaque(answer));
+    let entry = Entry { answers, prepared: prepared.clone() };
     let _ = CALLS.try_with(|calls| {
         let Ok(mut calls) = calls.try_borrow_mut() else { return };
         if calls.len() == MOST_KEYS {
             calls.clear();
         }
-        let variants = calls.entry(key.0[..].into()).or_default();
+        let variants = calls.entry(key.words[..].into()).or_default();
         if variants.len() == MOST_VARIANTS {
             variants.remove(0);
         }

@@ -26,9 +26,9 @@ pub(crate) fn eval<A: Arity, R: HostResults<A>>(
 ) -> Result<R> {
     let mut types = SmallVec::<[_; 4]>::new();
     R::list(&mut |result| types.push(result));
-    let mut results = HostCall { results: &types, ..HostCall::new(op, options, inputs) }.run()?;
-    results.reverse();
-    Ok(R::gather(&mut || results.pop().expect("the planner counted the outputs")))
+    let results = HostCall { results: &types, ..HostCall::new(op, options, inputs) }.run()?;
+    let mut results = results.into_iter();
+    Ok(R::gather(&mut || results.next().expect("the planner counted the outputs")))
 }
 
 /// Runs `op` on the host, into the caller's outputs.
@@ -79,12 +79,11 @@ impl<'a> HostCall<'a> {
 
     /// Runs the call, and returns the outputs that it allocated.
     pub fn run(&self) -> Result<HostArrays> {
-        let offsets = self.options.segments.as_ref().map(|it| it.on_host()).transpose()?;
-        let buffers = HostBuffers {
-            inputs: self.inputs,
-            outputs: self.outputs,
-            offsets: offsets.as_ref().map(|(view, _)| view),
+        let offsets = match &self.options.segments {
+            Some(segments) => Some(&segments.on_host()?.0),
+            None => None,
         };
+        let buffers = HostBuffers { inputs: self.inputs, outputs: self.outputs, offsets };
         let prepared = self.prepare(buffers)?;
         // SAFETY: it was prepared for views like these. Each output is an exclusive borrow, so it
         // overlaps nothing else.
@@ -92,7 +91,8 @@ impl<'a> HostCall<'a> {
     }
 
     fn prepare(&self, buffers: HostBuffers) -> Result<Rc<Prepared>> {
-        let mut key = Key::new(self.op);
+        let mut key = Key::new();
+        key.add_op(self.op);
         key.add(&(self.options, self.results, self.init, self.outputs.map(<[_]>::len)));
         for view in self.inputs.iter().chain(self.outputs.unwrap_or_default()) {
             key.add(&(&view.view, view.owns_gaps));
@@ -107,13 +107,13 @@ impl<'a> HostCall<'a> {
     /// gives them the caller's rank.
     fn plan(&self, op: &dyn AnyOp, inputs: &[View]) -> Result<Plan> {
         let options = self.options;
-        let hardware = options.hardware.map_or_else(host::hardware, Ok)?;
+        let hardware = options.hardware.as_ref().unwrap_or(host::hardware());
         let segments: Option<Segmented> =
             options.segments.as_ref().map(|it| Ok::<_, Error>(it.on_host()?.1)).transpose()?;
         let planned = |outputs: Option<&[View]>, drops: bool| {
             let problem = options.problem(op, inputs, outputs, segments.as_ref());
             let drop_axes = problem.drop_axes || drops;
-            plan(&Problem { drop_axes, init: self.init, ..problem }, &hardware, &options.strategy)
+            plan(&Problem { drop_axes, init: self.init, ..problem }, hardware, &options.strategy)
         };
         if let Some(outputs) = self.outputs {
             let views: SmallVec<[_; 2]> = outputs.iter().map(|it| it.view.clone()).collect();

@@ -17,12 +17,22 @@ pub(crate) type HostViews<'a> = SmallVec<[HostView<'a>; 2]>;
     note = "pass a reference to a slice, a vector or an `ndarray` array of numbers, or a `HostView`; \
             a `TensorHandle` goes to `run`"
 )]
-pub trait HostInputs<'a> {
+pub trait HostInputs<'a>: Sized {
     #[doc(hidden)]
     fn views(self) -> HostViews<'a>;
+
+    /// Lends the same views, where that saves moving them.
+    #[doc(hidden)]
+    fn with_views<R>(self, work: impl FnOnce(&[HostView<'a>]) -> R) -> R {
+        work(&self.views())
+    }
 }
 
 impl<'a, T: Into<HostView<'a>>> HostInputs<'a> for T {
+    fn with_views<R>(self, work: impl FnOnce(&[HostView<'a>]) -> R) -> R {
+        work(&[self.into()])
+    }
+
     fn views(self) -> HostViews<'a> {
         smallvec![self.into()]
     }
@@ -58,7 +68,23 @@ macro_rules! lists_of {
     )*};
 }
 
-lists_of!(['b: 'a] HostView<'b>, [] HostArray, [T: Element] Vec<T>);
+impl<'a> HostInputs<'a> for &[HostView<'a>] {
+    fn with_views<R>(self, work: impl FnOnce(&[HostView<'a>]) -> R) -> R {
+        work(self)
+    }
+
+    fn views(self) -> HostViews<'a> {
+        self.into()
+    }
+}
+
+impl<'a> HostInputs<'a> for &Vec<HostView<'a>> {
+    fn views(self) -> HostViews<'a> {
+        self[..].into()
+    }
+}
+
+lists_of!([] HostArray, [T: Element] Vec<T>);
 #[cfg(feature = "ndarray")]
 lists_of!([T: Element, S: ndarray::Data<Elem = T>, D: ndarray::Dimension] ndarray::ArrayBase<S, D, T>);
 

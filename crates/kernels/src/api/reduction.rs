@@ -371,7 +371,7 @@ impl<F: Reducer> Reduction<F> {
     /// [`OutputType`](crate::Error::OutputType). A number for several results, or an array whose rank
     /// fits neither with the reduced axes nor without, is a [`ResultShape`](crate::Error::ResultShape).
     pub fn eval<'a, R: HostResults<F::Results>>(&self, inputs: impl HostInputs<'a>) -> Result<R> {
-        eval::eval(&self.op, &self.options, &inputs.views())
+        inputs.with_views(|inputs| eval::eval(&self.op, &self.options, inputs))
     }
 
     /// As [`Self::eval`], but into the caller's slices or arrays, with the reduced axes or without.
@@ -394,7 +394,9 @@ impl<F: Reducer> Reduction<F> {
         inputs: impl HostInputs<'a>,
         outputs: impl HostOutputs<'b, F::Results>,
     ) -> Result<()> {
-        eval::eval_into(&self.op, &self.options, &inputs.views(), outputs, InitFrom::Identity)
+        inputs.with_views(|inputs| {
+            eval::eval_into(&self.op, &self.options, inputs, outputs, InitFrom::Identity)
+        })
     }
 
     /// As [`Self::accumulate_into`], on the host: for a sum, `output += sum(input)`.
@@ -415,7 +417,9 @@ impl<F: Reducer> Reduction<F> {
         inputs: impl HostInputs<'a>,
         outputs: impl HostOutputs<'b, F::Results>,
     ) -> Result<()> {
-        eval::eval_into(&self.op, &self.options, &inputs.views(), outputs, InitFrom::Cell)
+        inputs.with_views(|inputs| {
+            eval::eval_into(&self.op, &self.options, inputs, outputs, InitFrom::Cell)
+        })
     }
 
     /// Compiles the kernels of host calls on row-major inputs of each of `shapes`, side by side, so

@@ -11,7 +11,8 @@ use pliron_llvm::op_interfaces::AlignableOpInterface;
 use pliron_llvm::ops::{LoadOp, StoreOp};
 use pliron_llvm::types::VoidType;
 
-pub(crate) const ACCESS: CpuAccess = CpuAccess { prefetch, load, store, masked_load, masked_store };
+pub(crate) const ACCESS: CpuAccess =
+    CpuAccess { prefetch, load, store, masked_load, masked_store, free_masks: false };
 
 fn prefetch(scope: &Scope, pointer: Value) {
     emit::<PrefetchOp>(scope, vec![], vec![pointer]);

@@ -149,6 +149,9 @@ impl CubeKernel for PassKernel {
             );
         }
         let access = CPU_ACCESS.filter(|_| properties.hardware.num_cpu_cores.is_some());
+        // Only AVX-512 has vectors this wide, and masks in every instruction.
+        let free_masks = properties.hardware.load_width == 512;
+        let access = access.map(|access| CpuAccess { free_masks, ..access });
         op::enter::expand(scope, &key.signature, key.index, &params);
         let open = |specs: &[TensorSpec], pitch| {
             let mut tensors = Sequence::<TensorRef>::__expand_new(scope);

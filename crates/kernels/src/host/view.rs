@@ -47,12 +47,12 @@ impl<'a> HostView<'a> {
         Self::from(data).shaped(shape.as_ref())
     }
 
-    /// `bytes` as a row-major tensor of `dtype` and `shape`, in the machine's byte order.
+    /// `bytes` as a row-major tensor of `dtype` and `shape`, in the machine's byte order. They may
+    /// start at any address, as those in a mapped file do.
     ///
     /// # Errors
     ///
-    /// It has those of [`Self::new`]. Bytes that do not start at a multiple of the element's size are
-    /// [`Misaligned`](Error::Misaligned).
+    /// It has those of [`Self::new`].
     pub fn from_bytes(
         dtype: ElemType,
         bytes: &'a [u8],
@@ -65,20 +65,17 @@ impl<'a> HostView<'a> {
         if !dtype::readable().any(|known| known == dtype) {
             return Err(Error::UnsupportedType { dtype });
         }
-        let (len, offset) = (bytes.len() / dtype.size(), (bytes.addr() % dtype.size()) as u64);
-        if offset != 0 && len > 0 {
-            return Err(Error::Misaligned { operand: Operand::Input(0), offset, dtype });
-        }
+        let len = bytes.len() / dtype.size();
         if len * dtype.size() != bytes.len() {
             return Err(Error::DataLength { shape: shape.into(), len });
         }
-        // SAFETY: both callers borrow these bytes for `'a`, and they hold `len` aligned elements.
+        // SAFETY: both callers borrow these bytes for `'a`, and they hold `len` elements.
         unsafe { Self::dense(bytes.cast(), dtype, &[len]) }.shaped(shape)
     }
 
     /// # Safety
     ///
-    /// `base` must lead to the aligned elements of `shape`, borrowed for `'a`.
+    /// `base` must lead to the elements of `shape`, borrowed for `'a`.
     #[inline]
     pub(crate) unsafe fn dense(base: *const u8, dtype: ElemType, shape: &[usize]) -> Self {
         Self { base, view: View::dense(dtype, shape), owns_gaps: true, borrow: PhantomData }
@@ -88,7 +85,7 @@ impl<'a> HostView<'a> {
     ///
     /// # Safety
     ///
-    /// Each of its elements must be aligned, and borrowed for `'a`.
+    /// Each of its elements must be borrowed for `'a`.
     #[cfg(feature = "ndarray")]
     #[inline]
     pub(crate) unsafe fn from_raw<T: Element>(
@@ -174,13 +171,20 @@ impl<'a> HostViewMut<'a> {
         Self::from(data).0.shaped(shape.as_ref()).map(Self)
     }
 
-    /// As [`HostView::from_bytes`].
+    /// As [`HostView::from_bytes`], but bytes that do not start at a multiple of the element's size
+    /// are [`Misaligned`](Error::Misaligned).
     pub fn from_bytes(
         dtype: ElemType,
         bytes: &'a mut [u8],
         shape: impl AsRef<[usize]>,
     ) -> Result<Self> {
-        HostView::of_bytes(dtype, &raw mut *bytes, shape.as_ref()).map(Self)
+        let view = HostView::of_bytes(dtype, &raw mut *bytes, shape.as_ref())?;
+        match (view.base.addr() % dtype.size()) as u64 {
+            offset if offset > 0 && view.view.buffer_len > 0 => {
+                Err(Error::Misaligned { operand: Operand::Output(0), offset, dtype })
+            }
+            _ => Ok(Self(view)),
+        }
     }
 
     /// As [`HostView::with_strides`]. A call refuses an output whose elements share memory.

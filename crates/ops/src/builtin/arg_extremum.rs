@@ -1,7 +1,10 @@
 #![expect(non_upper_case_globals, reason = "the constants are used as unit structs are")]
 
+use cubefold_tile::{Target, current_target};
+
 use crate::contract::in_order::is_in_order;
 use crate::contract::prelude::*;
+use crate::math::bits::misses_any;
 
 /// The position of the first largest or smallest element, and with `VALUE` the element too.
 ///
@@ -76,13 +79,19 @@ impl<const LARGEST: bool, const VALUE: bool> Fold for ArgExtremum<LARGEST, VALUE
 
     fn absorb(state: &State, tile: &Sequence<Item>) -> State {
         // Positions ascend within a tile, so only its winner needs the tie-break.
-        let mut best = Self::lift(tile.index(0usize));
-        #[unroll]
-        for at in 1..tile.len() {
-            let next = Self::lift(tile.index(at));
-            let winner = next.or_else(outranks(&next, &best), &best);
-            best.assign(&winner);
-        }
+        let (target, dtype) = (current_target().comptime(), elem_type_of::<Acc>().comptime());
+        let best = if comptime!(target == Target::Cpu && dtype.is_float()) {
+            Self::lift(&best_float(tile, LARGEST))
+        } else {
+            let mut best = Self::lift(tile.index(0usize));
+            #[unroll]
+            for at in 1..tile.len() {
+                let next = Self::lift(tile.index(at));
+                let winner = next.or_else(outranks(&next, &best), &best);
+                best.assign(&winner);
+            }
+            best
+        };
         Self::combine(state, &best)
     }
 
@@ -99,4 +108,34 @@ impl<const LARGEST: bool, const VALUE: bool> Fold for ArgExtremum<LARGEST, VALUE
 #[cube]
 fn outranks(a: &State, b: &State) -> Vector<bool, Width> {
     a.get::<Key, Width>(RANK).greater_than(&b.get::<Key, Width>(RANK))
+}
+
+/// The first NaN of `tile`, or else its first extremum. A CPU honours NaN and subnormals when it
+/// compares floats, which takes half the instructions of ranking each.
+#[cube]
+fn best_float(tile: &Sequence<Item>, #[comptime] largest: bool) -> Item {
+    let len = tile.len().comptime();
+    let mut value = tile.index(0usize).value();
+    let mut index = tile.index(0usize).index;
+    let mut sum = value;
+    #[unroll]
+    for at in 1..len {
+        let next = tile.index(at).value();
+        let better = if largest { next.greater_than(&value) } else { next.less_than(&value) };
+        value = select_many(better, next, value);
+        index = select_many(better, tile.index(at).index, index);
+        sum += next;
+    }
+    // A NaN among the elements shows in their sum.
+    if comptime!(len > 1) {
+        if misses_any(sum.is_nan().equal(&Vector::new(false))) {
+            #[unroll]
+            for back in 0..len {
+                let item = tile.index(comptime!(len - 1 - back));
+                value = select_many(item.value().is_nan(), item.value(), value);
+                index = select_many(item.value().is_nan(), item.index, index);
+            }
+        }
+    }
+    Item { inputs: State::of(value), index }
 }

@@ -15,6 +15,12 @@ pub trait AnyOp {
     fn type_name(&self) -> &'static str {
         std::any::type_name::<Self>()
     }
+
+    /// Hashes all of its fields and gives `true`, if that is quicker than describing it.
+    #[doc(hidden)]
+    fn hash_fields(&self, _: &mut dyn std::hash::Hasher) -> bool {
+        false
+    }
 }
 
 /// What `reduce` takes: any [`Op`], or a selection such as [`TopK`](crate::builtin::TopK).
@@ -28,6 +34,12 @@ impl<F: Op> AnyOp for F {
         let signature = signature_of(self, types)?;
         let table = FoldTable::of(&signature);
         Ok((signature, Method::Fold(table)))
+    }
+
+    fn hash_fields(&self, mut state: &mut dyn std::hash::Hasher) -> bool {
+        // Two types can have one name, as two maps in one function do.
+        std::hash::Hash::hash(&std::any::TypeId::of::<F>(), &mut state);
+        size_of::<F>() == 0
     }
 }
 

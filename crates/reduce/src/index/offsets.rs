@@ -66,8 +66,8 @@ impl Offsets {
             self.step(&axes.index(from).strides, index)
         } else {
             let axis = axes.index(from);
-            let inner = self.step(&axis.strides, int::rem::<usize>(index, axis.len));
-            inner.seek(axes, int::div::<usize>(index, axis.len), comptime!(from + 1))
+            let inner = self.step(&axis.strides, int::settled(int::rem::<usize>(index, axis.len)));
+            inner.seek(axes, int::settled(int::div::<usize>(index, axis.len)), comptime!(from + 1))
         }
     }
 }

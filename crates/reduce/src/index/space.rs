@@ -152,9 +152,11 @@ impl IterSpace {
     pub fn locate(&self, number: usize, member: usize, #[comptime] load: LoadConfig) -> Task {
         let split = &self.split;
         let clamped = int::min::<usize>(number, split.tasks - 1);
-        let first_cell =
-            int::mul::<usize>(int::rem::<usize>(clamped, split.blocks), split.block_len);
-        let outer = int::div::<usize>(clamped, split.blocks);
+        let first_cell = int::mul::<usize>(
+            int::settled(int::rem::<usize>(clamped, split.blocks)),
+            split.block_len,
+        );
+        let outer = int::settled(int::div::<usize>(clamped, split.blocks));
         let part = int::add::<usize>(int::rem::<usize>(outer, split.parts), split.first_part);
         let live = number < split.tasks && first_cell < self.cells.len;
 

@@ -25,6 +25,8 @@ pub struct CpuAccess {
     pub masked_load: fn(&Scope, Value, Value, Value) -> Value,
     /// Stores the lanes of a mask from a vector.
     pub masked_store: fn(&Scope, Value, Value, Value),
+    /// Whether those two cost no more than a whole access, for any element type.
+    pub free_masks: bool,
 }
 
 #[cube]
@@ -85,6 +87,17 @@ fn applicable(
 ) -> comptime_type!(Option<CpuAccess>) {
     let stride = int::as_constant::<usize>(view.stride).comptime();
     comptime!(access.filter(|_| stride == Some(1)))
+}
+
+/// Whether an edge of `view` is best masked with no test for a whole vector, which also makes the
+/// kernel quicker to compile.
+#[cube]
+pub(super) fn always_masks(
+    view: &MaskedView,
+    #[comptime] access: Option<CpuAccess>,
+) -> comptime_type!(bool) {
+    let access = applicable(view, access).comptime();
+    comptime!(access.is_some_and(|access| access.free_masks))
 }
 
 /// Every lane of `view`.
@@ -149,11 +162,16 @@ pub(super) fn store<N: Size>(
     let (access, width) = (applicable(view, access).comptime(), N::value().comptime());
     if comptime!(access.is_none() || width == 1) {
         view.write::<Stored, N>(data, vector);
-    } else if view.window.covers(N::value()) {
-        call_store::<N>(comptime!(access.unwrap()), &mut data[view.offset], vector);
     } else {
+        let access = comptime!(access.unwrap());
         let mask = view.window.mask::<N>();
-        call_masked_store::<N>(comptime!(access.unwrap()), &mut data[view.offset], mask, vector);
+        if comptime!(access.free_masks) {
+            call_masked_store::<N>(access, &mut data[view.offset], mask, vector);
+        } else if view.window.covers(width) {
+            call_store::<N>(access, &mut data[view.offset], vector);
+        } else {
+            call_masked_store::<N>(access, &mut data[view.offset], mask, vector);
+        }
     }
 }
 

@@ -241,10 +241,14 @@ impl TensorRef {
         let stride = int::as_constant::<usize>(view.stride).comptime();
         let vectors = typed::<Vector<Stored, N>>(&self.vectors);
         let mut stored = Vector::<Stored, N>::new(Stored::from_int(0));
+        let masks = access::always_masks(view, comptime!(self.access)).comptime();
         if comptime!(self.spec.scalars.is_none()) {
             if view.window.covers(width) {
                 stored = vectors[view.offset / width];
             }
+        } else if comptime!(masks && width > 1 && bounds != Bounds::Unchecked) {
+            stored =
+                access::load_window::<N>(&self.scalars[..], view, stored, comptime!(self.access));
         } else if view.is_loadable(self.scalars.len(), width, bounds) {
             stored = if comptime!(self.spec.vectors.is_some() && stride == Some(1)) {
                 vectors[view.offset / width]

@@ -195,3 +195,26 @@ fn picked<T>(entries: impl Iterator<Item = T>, picks: u64) -> impl Iterator<Item
 pub fn opaque_one() -> usize {
     1 + usize::cast_from(CUBE_POS_X >= CUBE_COUNT_X + CUBE_COUNT_Y)
 }
+
+/// `value`, in a form that a CPU's compiler cannot compute again.
+///
+/// It may otherwise repeat the divisions behind an address in the innermost loop that uses it.
+pub fn settled(value: usize) -> usize {
+    value
+}
+
+#[doc(hidden)]
+pub mod settled {
+    use super::*;
+    use crate::unit::target::{Target, current_target};
+
+    #[cube]
+    fn obscured(value: usize) -> usize {
+        value ^ (opaque_one() - 1)
+    }
+
+    pub fn expand(scope: &Scope, value: NativeExpand<usize>) -> NativeExpand<usize> {
+        let hides = known(&value).is_none() && current_target::expand(scope) == Target::Cpu;
+        if hides { obscured::expand(scope, value) } else { value }
+    }
+}

@@ -5,8 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
+use cubecl::cpu::compute::server::CpuServer;
 use cubecl::ir::DeviceProperties;
-use cubecl::{Compiler, Device, define_kernel};
+use cubecl::server::Server;
+use cubecl::{Compiler, define_kernel};
+use cubecl_common::device::{DeviceId, DeviceService};
 use cubecl_llvm::{PlironCompiler, PlironEngine, PlironOptions};
 use cubefold_reduce::plan::{Hardware, Pass, Plan};
 use cubefold_reduce::{Error, Result};
@@ -22,10 +25,13 @@ type Slot = Arc<OnceLock<Result<PlironEngine>>>;
 static KERNELS: LazyLock<Mutex<HashMap<KernelKey, Slot, RandomState>>> =
     LazyLock::new(Default::default);
 
-/// This CPU as its client describes it, so that host calls get the client's plans and bits.
-static CPU: LazyLock<Result<(Arc<DeviceProperties>, Hardware)>> = LazyLock::new(|| {
-    let client = Device::cpu().map_err(failure)?.client();
-    Ok((client.properties_shared(), crate::backend::hardware::hardware(&client)))
+/// This CPU as its runtime describes it, so that host calls get a client's plans and bits. A client
+/// itself would start a thread that polls for as long as the process lives.
+static CPU: LazyLock<(Arc<DeviceProperties>, Hardware)> = LazyLock::new(|| {
+    let server = CpuServer::init(DeviceId { type_id: 0, index_id: 0 });
+    let properties = Server::utilities(&server).properties.clone();
+    let hardware = Hardware::from(&*properties);
+    (properties, hardware)
 });
 
 fn failure(error: impl ToString) -> Error {
@@ -33,8 +39,8 @@ fn failure(error: impl ToString) -> Error {
 }
 
 /// What the planner may assume of this CPU.
-pub(crate) fn hardware() -> Result<Hardware> {
-    CPU.as_ref().map(|&(_, hardware)| hardware).map_err(Clone::clone)
+pub(crate) fn hardware() -> &'static Hardware {
+    &CPU.1
 }
 
 /// Compiles the kernels of `plans` that are new.
@@ -46,7 +52,7 @@ pub(crate) fn warm_up(plans: &[Plan]) -> Result<()> {
 pub(super) fn compile<'a>(
     passes: impl Iterator<Item = &'a Pass>,
 ) -> Result<Vec<(PlironEngine, Numbers)>> {
-    let (properties, _) = CPU.as_ref().map_err(Clone::clone)?;
+    let (properties, _) = &*CPU;
     let slotted = |pass| {
         let (key, numbers) = KernelKey::of(pass);
         let mut kernels = KERNELS.lock().unwrap_or_else(PoisonError::into_inner);
@@ -66,7 +72,7 @@ pub(super) fn compile<'a>(
 
 fn jit(kernel: &PassKernel) -> Result<PlironEngine> {
     let f16_evaluation = CubeClRuntimeConfig::get().compilation.f16_evaluation.unwrap_or_default();
-    // The caller's memory has only the alignment of its elements, which is the default here.
+    // By default no load or store assumes any alignment, and the caller's memory may have none.
     let options = PlironOptions { f16_evaluation, ..PlironOptions::default() };
     let compiled = catch_unwind(AssertUnwindSafe(|| {
         PlironCompiler::default().compile(define_kernel(kernel)?, &options)

@@ -1,6 +1,8 @@
 //! A plan that lacks only the addresses of its tensors.
 
+use std::cell::RefCell;
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use cubecl::InfoBuilder;
 use cubecl::ir::ElemType;
@@ -54,10 +56,10 @@ enum Place {
 struct Launch {
     engine: PlironEngine,
     places: SmallVec<[Place; 6]>,
-    /// The numbers and the buffers' lengths, as CubeCL packs them.
-    info: Vec<u64>,
-    cubes: [u32; 3],
+    /// The arguments, whose addresses each run fills in.
+    data: RefCell<PlironData>,
     units: usize,
+    sharing: threads::Recurring,
 }
 
 /// A compiled plan, with its arguments packed.
@@ -91,7 +93,8 @@ impl Prepared {
             let (places, sizes): (_, SmallVec<[_; 6]>) =
                 pass.buffers.iter().map(|&buffer| locate(buffer)).unzip();
             let ([x, y], units) = (pass.cubes.map(|n| n as u32), pass.routine.layout().units);
-            Launch { engine, places, info: info(pass, &numbers, &sizes), cubes: [x, y, 1], units }
+            let data = PlironData::new(vec![], info(pass, &numbers, &sizes), [x, y, 1], vec![]);
+            Launch { engine, places, data: RefCell::new(data), units, sharing: Default::default() }
         };
         let launches = plan.passes.iter().zip(compile::compile(plan.passes.iter())?).map(launch);
         let results =
@@ -118,13 +121,15 @@ impl Prepared {
             Place::Scratch(start) => scratch.start().wrapping_add(start).cast(),
             Place::Nothing => NOTHING.as_ptr() as *mut c_void,
         };
-        for Launch { engine, places, info, cubes, units } in &self.launches {
-            let addresses = places.iter().map(address).collect();
-            let mut data = PlironData::new(addresses, info.clone(), *cubes, Vec::new());
+        for Launch { engine, places, data, units, sharing } in &self.launches {
+            let data = &mut *data.borrow_mut();
+            let shared = Arc::get_mut(&mut data.shared).expect("no unit outlives its launch");
+            shared.buffer_ptrs.clear();
+            shared.buffer_ptrs.extend(places.iter().map(address));
             if *units == 1 {
-                engine.run_kernel(&mut data);
+                engine.run_kernel(data);
             } else {
-                threads::for_each(*units, &|unit| {
+                sharing.for_each(*units, &|unit| {
                     let mut data = data.clone();
                     data.set_unit_pos([unit as u32, 0, 0]);
                     engine.run_kernel(&mut data);
@@ -142,6 +147,7 @@ fn loadable_bytes(tensor: &HostView) -> usize {
     if may_overread { tensor.view.buffer_len * tensor.view.dtype.size() } else { 0 }
 }
 
+/// The numbers of `pass` and the lengths of its buffers, as CubeCL packs them.
 fn info(pass: &Pass, numbers: &Numbers, buffer_bytes: &[usize]) -> Vec<u64> {
     let mut info = InfoBuilder::default();
     for (bytes, binding) in buffer_bytes.iter().zip(&pass.tensors.bindings) {

@@ -3,13 +3,24 @@
 //! rayon's own scopes wait for every job that they spawn, so a call would take at least as long as
 //! a thread takes to wake. Here the caller works too, and waits only for work that has begun.
 
-use std::sync::Arc;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 /// The caller spins for this long before it sleeps, which is about what waking it would take.
 const SPIN: Duration = Duration::from_micros(100);
+
+/// Shorter work is done sooner alone than with threads that must wake up.
+const WORTH_WAKING: Duration = Duration::from_micros(80);
+/// rayon's threads stay awake for about this long after their last job.
+const AWAKE: Duration = Duration::from_micros(20);
+
+thread_local! {
+    /// When this thread last finished work that could be shared.
+    static LAST_END: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 type Work<'a> = dyn Fn(usize) + Sync + 'a;
 
@@ -26,6 +37,34 @@ struct Job {
 unsafe impl Send for Job {}
 // SAFETY: as above.
 unsafe impl Sync for Job {}
+
+/// Work that comes again and again, and how long it takes one thread.
+#[derive(Default)]
+pub(crate) struct Recurring(Cell<Option<Duration>>);
+
+impl Recurring {
+    /// As [`for_each`], but short work stays on this thread unless calls come back to back, which
+    /// keeps the pool awake.
+    pub fn for_each(&self, count: usize, work: &Work) {
+        let start = Instant::now();
+        let is_long = self.0.get().is_none_or(|alone| alone >= WORTH_WAKING);
+        let shares = is_long || LAST_END.get().is_some_and(|end| start - end < AWAKE);
+        // Only the work itself counts, and not the time that a thread takes to wake.
+        let first = OnceLock::new();
+        let timed = |number| {
+            let start = Instant::now();
+            work(number);
+            first.get_or_init(|| start.elapsed());
+        };
+        if shares {
+            for_each(count, &timed)
+        } else {
+            (0..count).for_each(timed)
+        }
+        LAST_END.set(Some(Instant::now()));
+        self.0.set(first.get().map(|&first| first * count as u32));
+    }
+}
 
 /// Calls `work` with each number below `count`, and returns when all have returned.
 ///

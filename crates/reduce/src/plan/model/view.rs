@@ -32,12 +32,18 @@ impl View {
     /// A row-major view of a buffer that it fills.
     #[inline]
     pub fn dense(dtype: ElemType, shape: &[usize]) -> Self {
-        let mut strides = Strides::from(shape);
+        let mut strides = Strides::new(shape);
         let mut len = 1usize;
         for stride in strides.iter_mut().rev() {
             len = len.saturating_mul(std::mem::replace(stride, len));
         }
-        Self { dtype, shape: shape.into(), strides, offset: 0, buffer_len: len }
+        Self {
+            dtype,
+            shape: Shape::new_raw(SmallVec::from_slice(shape)),
+            strides,
+            offset: 0,
+            buffer_len: len,
+        }
     }
 
     /// A view of the shortest buffer that holds it.
@@ -51,8 +57,15 @@ impl View {
                 buffer_len += reach;
             }
         }
-        let strides = strides.iter().map(|&stride| stride as usize).collect();
-        Self { dtype, shape: shape.into(), strides, offset, buffer_len }
+        let (signed, mut strides) = (strides, Strides::new(shape));
+        strides.iter_mut().zip(signed).for_each(|(stride, &signed)| *stride = signed as usize);
+        Self {
+            dtype,
+            shape: Shape::new_raw(SmallVec::from_slice(shape)),
+            strides,
+            offset,
+            buffer_len,
+        }
     }
 
     /// One past the highest element that it reaches; 0 if it is empty.

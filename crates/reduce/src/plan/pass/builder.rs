@@ -32,6 +32,8 @@ pub(crate) struct PassSpec {
     pub strided: [usize; 2],
     /// The kept axes after the first, once they are padded.
     pub batch_axes: usize,
+    /// The reduced axes after the first are padded to at least this many.
+    pub line_axes: usize,
     pub split: TaskSplit,
     pub joined: Joining,
     pub part_strides: PerOperand,
@@ -205,7 +207,10 @@ fn space(context: &PassContext, geometry: &Geometry, spec: &PassSpec) -> IterSpa
         cells: axis(geometry.cell_axis()),
         batches: padded(&geometry.kept[1..], spec.batch_axes),
         span: axis(geometry.span()),
-        lines: padded(&geometry.reduced[1..], padded_len(geometry.reduced.len() - 1)),
+        lines: padded(
+            &geometry.reduced[1..],
+            padded_len(geometry.reduced.len() - 1).max(spec.line_axes),
+        ),
         part_strides: offsets(&spec.part_strides),
         ahead: offsets(&spec.ahead),
         split: spec.split,

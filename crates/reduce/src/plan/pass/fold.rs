@@ -7,8 +7,11 @@ use crate::Result;
 use crate::config::{FoldConfig, Regime};
 use crate::memory::Role;
 use crate::plan::model::{BufferId, Dim, FoldOperands, PassConfig, PassOperand, PerOperand};
-use crate::plan::model::{View, require};
+use crate::plan::model::{Strategy, View, require};
 use crate::plan::policy::VectorAccess;
+
+/// The outer kept axes, and the outer reduced ones, of the kernels that small inputs share.
+const GENERAL_AXES: usize = 3;
 
 /// Where a fold writes, and how.
 pub(crate) struct Destination {
@@ -33,12 +36,18 @@ impl PassConfig<'_> {
     /// Adds the pass to the plan.
     pub fn push(&self, builder: &mut PassBuilder, to: &Destination) -> Result<()> {
         let (context, routine) = (&self.context, self.routine(to)?);
+        let general = self.bytes() < builder.policy.general_bytes
+            && context.level.is_none()
+            && context.strategy == Strategy::default();
+        let outer_axes = if general { GENERAL_AXES } else { 0 };
         let mut spec = PassSpec {
             sources: context.sources.list().clone(),
             sinks: to.sinks.list().clone(),
             atomic: to.mode == WriteMode::Accumulate,
             strided: [routine.inputs, to.sinks.strided()],
-            batch_axes: padded_len((self.geometry.kept.len() - 1).max(1)),
+            batch_axes: padded_len((self.geometry.kept.len() - 1).max(1).max(outer_axes)),
+            // Any loop over lines makes a kernel take a third longer to compile.
+            line_axes: if self.geometry.lines() > 1 { outer_axes } else { 0 },
             split: self.split,
             joined: self.joined,
             sink_pitch: to.sinks.pitch(),

@@ -22,8 +22,10 @@ impl<'a> PassConfig<'a> {
                 hardware.max_width.min(bytes / context.element_bytes())
             }
         };
-        let (width, tile) =
-            (strategy.width.unwrap_or(native), strategy.tile.unwrap_or(policy.tile));
+        let (width, tile) = (
+            strategy.width.unwrap_or(native),
+            strategy.tile.or(policy.merge_tile(&context)).unwrap_or(policy.tile),
+        );
         let fits = width.is_power_of_two() && width <= native;
         require(fits, "the width must be a power of two that the device loads at once")?;
         require((1..=16).contains(&tile), "a tile has 1 to 16 vectors")?;
@@ -58,8 +60,17 @@ impl<'a> PassConfig<'a> {
         }
         if large {
             policy.rules.tune(&mut pass);
+        } else if pass.bytes() < policy.general_bytes && pass.favours_short_tiles() {
+            pass.load.tile = pass.load.tile.div_ceil(2);
         }
         Ok(pass)
+    }
+
+    /// Whether vectors that miss a tile are dear, and a shorter tile would not call for more parts.
+    fn favours_short_tiles(&self) -> bool {
+        let PassContext { signature, strategy, .. } = self.context;
+        let free = self.context.reads_elements() && strategy.tile.is_none();
+        free && !signature.is_light() && !signature.rounds()
     }
 
     /// Whether the cells are short rows that lie end to end in every input.

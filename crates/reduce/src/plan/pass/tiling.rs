@@ -80,7 +80,9 @@ impl PassConfig<'_> {
 
     /// Sets the length of a run, and gives the most tiles that one unit may fold.
     pub(super) fn limit_depth(&mut self, policy: &Policy) -> usize {
-        let (run, runs) = match (self.context.signature.rounds(), self.context.reads_elements()) {
+        // With short tiles, shallow merges would need more passes, which round as much.
+        let deep = self.context.reads_elements() || policy.merge_tile(&self.context).is_some();
+        let (run, runs) = match (self.context.signature.rounds(), deep) {
             (true, true) => (TILES_PER_RUN, RUNS_PER_PART),
             (true, false) => (MERGE_RUN, MERGE_RUN),
             (false, _) => return policy.tiles_per_unit,

@@ -39,8 +39,8 @@ const WIDE_PREFETCH_BYTES: usize = 1 << 10;
 const STREAM_PREFETCH_BYTES: usize = 2 << 10;
 /// A part has few lines if it has at most this many times as many as a prefetch passes.
 const FEW_LINES: usize = 4;
-/// Less work than this for each thread does not repay waking it.
-const BYTES_PER_CORE: usize = 512 << 10;
+/// Less work than this for each thread does not repay handing it over, even if it is awake.
+const BYTES_PER_CORE: usize = 256 << 10;
 /// A smaller input is neither packed nor joined.
 const RESHAPED_BYTES: usize = 128 << 10;
 /// Rows of up to this many bytes are folded this many lines at a time, which was 3x faster.
@@ -53,6 +53,8 @@ const ROW_COST: f32 = 4.0;
 /// In the same, what it costs to start on a block of columns, and on a vector of rows.
 const BLOCK_COST: f32 = 48.0;
 const ROW_BLOCK_COST: f32 = 96.0;
+/// How much dearer a gather counts in a small input, so that it is the last resort.
+const GENERAL_BIAS: f32 = 1000.0;
 /// Memory delivers this many bytes in the time that one lane takes to gather.
 const GATHER_BYTES: usize = 16;
 /// Narrow rows are joined up to this many vectors.
@@ -79,9 +81,11 @@ pub(super) fn policy(cores: usize, vector_bytes: usize) -> Policy {
         vectors: VectorAccess::Anywhere { lanes },
         wide_addresses: true,
         tile: TILE,
+        heavy_merge_tile: Some(2),
         leftovers_first: false,
         tuned_bytes: 2 * BYTES_PER_CORE,
         reshaped_bytes: RESHAPED_BYTES,
+        general_bytes: RESHAPED_BYTES,
         // Past 12, a sum is faster row by row.
         packed_len: [16, 12],
         // Any address can be loaded, so a second edge pays only in a long row.
@@ -128,6 +132,9 @@ impl Rules for Cpu {
         let (context, geometry, width) = (&pass.context, &pass.geometry, pass.load.width);
         let (stride, scattered) = (geometry.stride(dim), geometry.is_scattered(dim));
         let load = if stride <= 1 { 1.0 } else { width as f32 * if scattered { 1.0 } else { 0.5 } };
+        // Gathering would take another kernel, which a small input does not repay.
+        let load =
+            if stride > 1 && pass.bytes() < RESHAPED_BYTES { load * GENERAL_BIAS } else { load };
         let vectors = dim.len.div_ceil(width) as f32;
         // What cells cost beside their loads matters when they have few elements.
         let overhead = |cells: &Dim, task: f32| {
@@ -143,6 +150,8 @@ impl Rules for Cpu {
                 (vectors * load + ROW_COST) / dim.len.max(1) as f32
                     + overhead(geometry.cell_axis(), ROW_BLOCK_COST)
             }
+            // One cell would leave all lanes but one idle.
+            Reader::Perpendicular if dim.len == 1 => f32::INFINITY,
             _ if self.rows_to_join(pass, dim).is_some() => 1.0 / width as f32,
             Reader::Perpendicular => {
                 vectors * load * refetches(context, geometry, dim) / dim.len as f32

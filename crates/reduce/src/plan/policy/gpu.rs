@@ -72,6 +72,8 @@ impl Gpu {
             leftovers_first: true,
             tuned_bytes: 0,
             reshaped_bytes: 0,
+            general_bytes: 0,
+            heavy_merge_tile: None,
             // Longer rows give a unit a full tile of its own.
             packed_len: [8; 2],
             peeled_bytes: 0,

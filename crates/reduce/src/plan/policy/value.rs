@@ -11,12 +11,17 @@ pub(crate) struct Policy {
     pub wide_addresses: bool,
     /// The vectors in a tile, unless a rule knows better.
     pub tile: usize,
+    /// The same for merging the states of an op that is not light, if compiling them takes longer
+    /// than merging ever does.
+    pub heavy_merge_tile: Option<usize>,
     /// Whether the end of a row is read before its tiles.
     pub leftovers_first: bool,
     /// A smaller input gets plain loads: compiling another kernel costs more than it ever saves.
     pub tuned_bytes: usize,
     /// A smaller input is neither packed nor joined.
     pub reshaped_bytes: usize,
+    /// A smaller input has its axes padded as far as most ranks need, so that all share a kernel.
+    pub general_bytes: usize,
     /// The longest rows that are transposed in registers: for any op, and for a light one.
     pub packed_len: [usize; 2],
     /// A shorter row is not peeled.
@@ -156,6 +161,11 @@ pub(crate) trait Rules {
 }
 
 impl Policy {
+    /// The short tile of this pass, if it merges heavy states.
+    pub fn merge_tile(&self, context: &PassContext) -> Option<usize> {
+        self.heavy_merge_tile.filter(|_| !context.reads_elements() && !context.signature.is_light())
+    }
+
     /// Whether units can share a cell.
     pub fn has_teams(&self) -> bool {
         self.schedule == Schedule::Grid
