@@ -19,6 +19,8 @@ pub const CASE_FILES: &[&str] = &[
     "cases/range.jsonl",
     "cases/scan.jsonl",
 ];
+/// Each of these compiles up to five large kernels, so most lanes run a share of them.
+const ROW_CASES: &str = "cases/rowwise.jsonl";
 const SUITES: &[&str] =
     &["benches/suites/gpu.jsonl", "benches/suites/cpu.jsonl", "benches/suites/unfriendly.jsonl"];
 /// The status with which `cubefold-lab probe` says that there is no device.
@@ -247,6 +249,12 @@ impl Lanes {
             ),
             ("device tests", test(&["--test", "device", "--", if whole { "" } else { "plans::" }])),
         ];
+        // A CPU's client runs the kernels of host calls, whose lane takes every case.
+        let every = if variables.is_empty() && self.backend != Backend::Cpu { "1" } else { "12" };
+        steps.push((
+            "row cases",
+            run(self.lab("conform", variables).args(["--every", every, ROW_CASES])),
+        ));
         if whole {
             steps.push(("memory of ended threads", test(&["--test", "memory"])));
             for &name in EXAMPLES {
@@ -270,14 +278,14 @@ impl Lanes {
 
     /// The case files as host calls, and the tests of those.
     fn on_host(&self) -> Result<Outcome> {
-        run(self.lab("conform", &[]).arg("--host").args(CASE_FILES))?;
+        run(self.lab("conform", &[]).arg("--host").args(CASE_FILES).arg(ROW_CASES))?;
         run(self.configure(self.build.cargo("test"), &[]).args(["--test", "host"]))?;
         Ok(Outcome::Ran("every case, between guard pages".into()))
     }
 
     fn compile(&self, full: bool) -> Result<Outcome> {
         let mut compile = self.lab("compile", &[]);
-        compile.args(["--every", if full { "1" } else { "12" }]).args(CASE_FILES);
+        compile.args(["--every", if full { "1" } else { "12" }]).args(CASE_FILES).arg(ROW_CASES);
         compile.args(["--suite", "benches/suites/gpu.jsonl"]);
         let share = if full { "every kernel" } else { "a sample of kernels" };
         if self.backend == Backend::Hip {

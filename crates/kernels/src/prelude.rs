@@ -14,10 +14,14 @@ pub use cubefold_reduce::op::Op;
 pub use cubefold_reduce::ops::*;
 pub use cubefold_reduce::{Error, dtype};
 
+pub use crate::api::cross_entropy::cross_entropy;
 pub use crate::api::host::{download, upload};
+pub use crate::api::norm::{layer_norm, rms_norm};
 pub use crate::api::reduction::reduce;
+pub use crate::api::rowwise::elementwise;
 pub use crate::api::scan::scan;
 pub use crate::api::segments::Segments;
+pub use crate::api::softmax::{log_softmax, softmax};
 pub use crate::api::views::Strided;
 pub use crate::host::array::HostArray;
 pub use crate::host::view::{HostView, HostViewMut};

@@ -69,6 +69,12 @@ pub enum Error {
         "offsets must be one axis of one or more 32- or 64-bit integers, but are {dtype} of shape {shape:?}"
     )]
     OffsetsTensor { dtype: ElemType, shape: Vec<usize> },
+    /// `op` `takes` another argument than the one that it `got`.
+    #[error("`{op}` takes {takes}, but got {got}")]
+    BadArgument { op: &'static str, takes: &'static str, got: String },
+    /// A tensor that must hold integers, such as targets, is of `dtype`.
+    #[error("{operand} must hold integers, but is {dtype}")]
+    IntegersOnly { operand: Operand, dtype: ElemType },
     /// `op` cannot do `what` was asked.
     #[error("`{op}` cannot {what}")]
     Unsupported { op: &'static str, what: &'static str },

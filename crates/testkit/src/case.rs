@@ -10,6 +10,8 @@ use serde::{Deserialize, Deserializer, de};
 
 use crate::number::{Number, parse_dtype};
 use crate::ops::{self, Args, Request};
+use crate::rowwise::Supplied;
+use crate::rowwise::{self, ROW_OPS};
 use crate::tensor::HostTensor;
 
 /// One reduction, with its input and perhaps its expected result.
@@ -191,9 +193,15 @@ impl Case {
     pub fn request(&self) -> Result<Request> {
         let mut request = Request::new(&self.op, self.args)?;
         let named: Vec<_> = self.with.keys().map(String::as_str).collect();
-        let expected = ops::second_input(&self.op);
-        ensure!(named == expected.as_slice(), "`with` of `{}` must be {expected:?}", self.op);
-        request.second = self.with.values().next().map(Operand::tensor).transpose()?;
+        if ROW_OPS.contains(&&*self.op) {
+            rowwise::check_operands(&self.op, &named)?;
+            let operands = self.with.iter().map(|(name, it)| Ok((name.clone(), Supplied::of(it)?)));
+            request.with = operands.collect::<Result<_>>()?;
+        } else {
+            let expected = ops::second_input(&self.op);
+            ensure!(named == expected.as_slice(), "`with` of `{}` must be {expected:?}", self.op);
+            request.second = self.with.values().next().map(Operand::tensor).transpose()?;
+        }
         request.axes.clone_from(&self.axes);
         request.offsets.clone_from(&self.offsets);
         if let Some(lengths) = &self.lengths {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use cubecl::ir::ElemType;
 use cubefold_kernels::Error;
+use cubefold_reduce::plan::View;
 
 use crate::case::{Case, Expect};
 use crate::lane::Lane;
@@ -62,7 +63,17 @@ pub fn check(lane: &Lane, case: &Case) -> Result<()> {
     let request = case.request()?;
     let outcome = request.results(lane, &case.input()?, None);
     match (&case.expect, &case.error, outcome) {
-        (Some(expect), None, outcome) => compare(&outcome?, expect),
+        (Some(expect), None, outcome) => {
+            let mut outputs = outcome?;
+            if case.op == "cross_entropy" {
+                // A loss has the shape of its targets, and a case lists it with the axis kept.
+                let axes = case.shape.iter().zip(request.reduced(case.shape.len()));
+                let kept: Vec<_> = axes.filter(|axis| !axis.1).map(|axis| *axis.0).collect();
+                ensure!(outputs[0].view.shape[..] == kept[..], "the loss has the wrong shape");
+                outputs[0].view = View::dense(outputs[0].view.dtype, &expect.shape);
+            }
+            compare(&outputs, expect, case.with.contains_key("grad"))
+        }
         (None, Some(name), Err(error)) if error_name(&error) == Some(name) => Ok(()),
         (None, Some(name), Err(error)) => bail!("expected the error {name}, got: {error}"),
         (None, Some(name), Ok(_)) => bail!("expected the error {name}, got a result"),
@@ -77,12 +88,13 @@ fn error_name(error: &anyhow::Error) -> Option<&'static str> {
         Error::EmptyAxis { .. } => "empty_axis",
         Error::OutOfBounds { .. } => "out_of_bounds",
         Error::KOutOfRange { .. } => "k_out_of_range",
+        Error::BadArgument { .. } => "bad_argument",
         Error::BadOffset { .. } => "bad_offsets",
         _ => return None,
     })
 }
 
-fn compare(outputs: &[HostTensor], expect: &Expect) -> Result<()> {
+fn compare(outputs: &[HostTensor], expect: &Expect, has_gradients: bool) -> Result<()> {
     ensure!(
         outputs.len() == expect.outputs.len(),
         "got {} outputs, expected {}",
@@ -92,7 +104,7 @@ fn compare(outputs: &[HostTensor], expect: &Expect) -> Result<()> {
     for (number, (output, wanted)) in outputs.iter().zip(&expect.outputs).enumerate() {
         let shape = &output.view.shape[..];
         ensure!(
-            shape == expect.shape,
+            shape == expect.shape || number > 0 && has_gradients,
             "output {number} has shape {shape:?}, expected {:?}",
             expect.shape
         );

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use cubecl::device::WgpuDeviceKind;
-use cubefold_kernels::op::Reducer;
+use cubefold_kernels::op::{AnyOp, Reducer};
 use cubefold_kernels::prelude::*;
-use cubefold_kernels::{Hardware, Planes, Processor, Reduction, Scan};
+use cubefold_kernels::{Hardware, Planes, Processor, Reduction, Rowwise, Scan};
 
 use crate::described::Described;
 
@@ -107,6 +107,12 @@ impl Lane {
     pub fn adapt_scan<F: Op>(&self, scan: Scan<F>) -> Scan<F> {
         // SAFETY: as in `adapt`.
         if self.overridden { unsafe { scan.assume_hardware(self.hardware) } } else { scan }
+    }
+
+    /// The row op `op`, planned for this lane.
+    pub fn adapt_rows<'a, F: AnyOp>(&self, op: Rowwise<'a, F>) -> Rowwise<'a, F> {
+        // SAFETY: as in `adapt`.
+        if self.overridden { unsafe { op.assume_hardware(self.hardware) } } else { op }
     }
 
     /// `reduction`, planned for this lane.

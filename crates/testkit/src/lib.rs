@@ -17,6 +17,7 @@ pub mod matrix_product;
 pub mod number;
 pub mod ops;
 pub mod reference;
+pub mod rowwise;
 pub mod scan_reference;
 mod scans;
 pub mod simulate;
@@ -32,6 +33,7 @@ pub mod trials;
 #[doc = include_str!("../../../docs/inputs.md")]
 #[doc = include_str!("../../../docs/ndarray.md")]
 #[doc = include_str!("../../../docs/porting.md")]
+#[doc = include_str!("../../../docs/rowwise.md")]
 #[doc = include_str!("../../../docs/scans.md")]
 #[doc = include_str!("../../../docs/segments.md")]
 #[doc = include_str!("../../../docs/selection.md")]

@@ -3,6 +3,7 @@
 //! An op that is listed here, and in [`reference`](crate::reference), joins every test and
 //! benchmark.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::host::{self, HostCall};
 use crate::lane::Lane;
 use crate::matrix_product::MatrixProduct;
+use crate::rowwise::{ROW_OPS, RowOp, Stage, Supplied};
 use crate::scans::{self, Scanned};
 use crate::tensor::HostTensor;
 
@@ -36,6 +38,10 @@ pub struct Args {
     pub exclusive: bool,
     #[serde(default)]
     pub reverse: bool,
+    pub scale: Option<f64>,
+    pub epsilon: Option<f64>,
+    pub ignore_index: Option<i64>,
+    pub label_smoothing: Option<f64>,
 }
 
 macro_rules! ops {
@@ -47,6 +53,7 @@ macro_rules! ops {
             match name {
                 $($name if $args.k.is_none() && $args.largest.is_none() => Some(adapted($op, $args)),)*
                 "matrix_product" => Some(adapted(MatrixProduct, $args)),
+                _ if ROW_OPS.contains(&name) => Some(Arc::new(RowOp)),
                 _ => of_two_inputs(name, $args).or_else(|| selection(name, $args)),
             }
         }
@@ -148,6 +155,10 @@ pub struct Request {
     pub second: Option<HostTensor>,
     /// That on the device, once a call has put it there.
     uploaded: OnceLock<TensorHandle>,
+    /// The further operands of a row op, by name.
+    pub with: BTreeMap<String, Supplied>,
+    /// Those on the device, once a call has put them there.
+    with_uploaded: OnceLock<Vec<TensorHandle>>,
     /// The boundaries of segments.
     pub offsets: Option<Vec<i64>>,
     /// Those on the device, once a call has put them there.
@@ -172,6 +183,8 @@ impl Request {
             batch_invariant: false,
             list: None,
             second: None,
+            with: BTreeMap::new(),
+            with_uploaded: OnceLock::new(),
             uploaded: OnceLock::new(),
             offsets: None,
             segments: OnceLock::new(),
@@ -206,7 +219,17 @@ impl Request {
 
     /// All the tensors that a call on `input` reads, in the order that a host call takes them.
     pub fn inputs<'a>(&'a self, input: &'a HostTensor) -> Vec<&'a HostTensor> {
-        [input].into_iter().chain(&self.second).collect()
+        [input]
+            .into_iter()
+            .chain(&self.second)
+            .chain(self.with.values().map(Supplied::tensor))
+            .collect()
+    }
+
+    /// The tensors of [`Self::with`] on the device, in their order.
+    pub(crate) fn uploaded(&self, client: &Client) -> &[TensorHandle] {
+        self.with_uploaded
+            .get_or_init(|| self.with.values().map(|it| it.tensor().upload(client)).collect())
     }
 
     /// The outputs for `input`, by the lane's way of calling: new ones, or `given` as they are left.
@@ -259,7 +282,7 @@ impl Request {
         self.name == "top_k" || self.offsets.is_some()
     }
 
-    /// The plan for `hardware`, made with no device.
+    /// The plan for `hardware`, made with no device. With a `grad`, it is the backward pass's.
     pub fn plan(
         &self,
         hardware: &Hardware,
@@ -267,6 +290,12 @@ impl Request {
         outputs: Option<&[View]>,
         init: InitFrom,
     ) -> Result<Plan> {
+        if ROW_OPS.contains(&&*self.name) {
+            return Stage::all(self)
+                .pop()
+                .expect("it has a forward pass")
+                .plan(self, hardware, input);
+        }
         let measured = |offsets: &Vec<i64>| {
             let extent = Some(Extent::of(offsets)?);
             Ok::<_, Error>(Segmented { offsets: View::dense(dtype::U32, &[offsets.len()]), extent })

@@ -9,6 +9,7 @@ use cubefold_reduce::plan::View;
 
 use crate::number::Number;
 use crate::ops::{Request, gives_index};
+use crate::rowwise;
 use crate::tensor::HostTensor;
 use crate::{matrix_product, scan_reference};
 
@@ -23,7 +24,7 @@ fn exact(value: Number) -> Expected {
     Expected { value, error: 0.0 }
 }
 
-fn near(value: f64, error: f64) -> Expected {
+pub(crate) fn near(value: f64, error: f64) -> Expected {
     // Arithmetic may flush subnormals, so no computed result is held to be exact.
     Expected { value: Number::Float(value), error: error.max(f64::MIN_POSITIVE) }
 }
@@ -51,7 +52,7 @@ impl Expected {
 }
 
 /// A sum whose own error is far below that of the kernels.
-fn accurate_sum(values: impl Iterator<Item = f64>) -> f64 {
+pub(crate) fn accurate_sum(values: impl Iterator<Item = f64>) -> f64 {
     let (mut sum, mut lost) = (0.0f64, 0.0);
     for value in values {
         let next = sum + value;
@@ -312,6 +313,9 @@ pub fn check(
 ) -> Result<()> {
     if request.args.scan {
         return scan_reference::check(request, input, outputs);
+    }
+    if rowwise::ROW_OPS.contains(&&*request.name) {
+        return rowwise::reference::check(request, input, outputs);
     }
     let reduced = request.reduced(input.view.shape.len());
     let (cells, within) = partition(&input.view, &reduced);

@@ -4,6 +4,7 @@
 //! each of its elements was read exactly once, at its right position.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use cubecl::prelude::AddressType;
@@ -13,6 +14,7 @@ use cubefold_reduce::index::{Offsets, POSITION, Run, Task, TaskSplit};
 use cubefold_reduce::plan::{BufferId, Pass, View};
 use cubefold_reduce::readers::{Columns, Row};
 use cubefold_reduce::routines::List;
+use cubefold_reduce::routines::rowwise::Rowwise;
 use cubefold_reduce::routines::scan::Scan;
 use cubefold_reduce::routines::select::{Select, Step};
 use cubefold_tile::{
@@ -54,6 +56,12 @@ pub fn check_limits(plan: &Plan, hardware: &Hardware) -> Result<()> {
         } else if let Some(Scan { config, .. }) = pass.routine.downcast() {
             let start = usize::from(config.segmented) * pass.index.size();
             ((pass.signature.state_bytes() + start) * config.lanes, config.load.width)
+        } else if let Some(Rowwise { config, .. }) = pass.routine.downcast() {
+            let graph = Arc::new(pass.signature.graph().context("a row op has a graph")?.clone());
+            let visits = config.visits.iter().flatten();
+            let bytes = visits.map(|it| pass.signature.in_phase(&graph, it.phase).state_bytes());
+            let lanes = if config.along_rows() { 1 } else { config.load.width };
+            (bytes.sum::<usize>() * lanes, config.load.width)
         } else {
             let Select { config, .. } = pass.routine.downcast().context("an unknown routine")?;
             // A step adds up at most ten counts across a team.

@@ -9,12 +9,6 @@ use crate::case::{self, Case};
 
 /// The ops that the suites name and the library lacks. Any other unknown op is an error.
 const PLANNED: &[&str] = &[
-    // Row ops.
-    "softmax",
-    "log_softmax",
-    "layer_norm",
-    "rms_norm",
-    "cross_entropy",
     // Order.
     "sort",
     "quantile",

@@ -202,7 +202,12 @@ impl Trial {
     }
 
     /// A tensor with poison between its elements, so that a stray read shows.
-    fn filled(&self, view: &View, seed: u32, map: impl Fn(Number) -> Number) -> HostTensor {
+    pub(crate) fn filled(
+        &self,
+        view: &View,
+        seed: u32,
+        map: impl Fn(Number) -> Number,
+    ) -> HostTensor {
         let mut tensor = poisoned(view);
         let count = view.offsets().count();
         for offset in view.offsets() {
@@ -310,7 +315,7 @@ fn smallest_subnormal(dtype: ElemType) -> f64 {
 }
 
 /// NaN for floats, and for integers a value that no trial gives.
-fn poisoned(view: &View) -> HostTensor {
+pub(crate) fn poisoned(view: &View) -> HostTensor {
     let poison = if view.dtype.is_float() {
         Number::Float(f64::NAN)
     } else {

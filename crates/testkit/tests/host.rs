@@ -8,6 +8,7 @@ use cubefold_kernels::Operand;
 use cubefold_kernels::prelude::*;
 use cubefold_testkit::case::hash;
 use cubefold_testkit::lane::Lane;
+use cubefold_testkit::rowwise::trial::{RowTrial, check_all};
 use cubefold_testkit::trial::{Call, Trial};
 use cubefold_testkit::trials::{self, Topic};
 use ndarray::{Array0, Array1, Array2, Array3, ArrayD, ArrayView2, Axis, ShapeBuilder, array, s};
@@ -335,4 +336,34 @@ fn small_inputs_of_any_rank_share_four_kernels() {
         first_call_bytes(|| drop(along.eval::<Vec<f32>>(&x).unwrap())) > COMPILING_BYTES
     };
     assert_eq!(calls.into_iter().filter(compiles).count(), 4);
+}
+
+#[test]
+fn row_ops_with_reversed_axes_are_right() {
+    let count = std::env::var("CUBEFOLD_ROW_TRIALS").map_or(15, |count| count.parse().unwrap());
+    let trials =
+        (500..500 + count).map(|seed| RowTrial::random(seed, &LANE.hardware, 40_000, true));
+    check_all(trials, &LANE.hardware, |request, input| request.results(&LANE, input, None))
+        .unwrap();
+}
+
+/// Outputs this large are written past the cache, from wherever each row is aligned.
+#[test]
+fn large_row_ops_are_right_at_any_alignment() {
+    let shapes = [("softmax", &[320, 10_001][..], 1), ("rms_norm", &[5, 700_003], 0)];
+    let trials =
+        shapes.map(|(op, shape, axis)| RowTrial::dense(op, dtype::F32, shape, axis, false));
+    check_all(trials, &LANE.hardware, |request, input| request.results(&LANE, input, None))
+        .unwrap();
+}
+
+#[test]
+fn a_row_op_overwrites_a_view_and_leaves_its_gaps() -> Result<(), Error> {
+    let (mut x, weight) = (noise(9, 70), noise(1, 35));
+    let (before, op) = (x.clone(), rms_norm(1e-5).weight(&weight));
+    let expected: Array2<f32> = op.eval(x.slice(s![.., ..;-2]))?;
+    op.eval_in_place(x.slice_mut(s![.., ..;-2]))?;
+    assert_eq!(x.slice(s![.., ..;-2]), expected);
+    assert_eq!(x.slice(s![.., ..;2]), before.slice(s![.., ..;2]));
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! The kernels of selections, segments and scans, interpreted for described devices.
+//! The kernels of selections, segments, scans and row ops, interpreted for described devices.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use cubefold_testkit::described::Described;
 use cubefold_testkit::interpret::Interpreter;
 use cubefold_testkit::number::Number;
 use cubefold_testkit::ops::Args;
+use cubefold_testkit::rowwise::trial::{RowTrial, check_all};
 use cubefold_testkit::tensor::HostTensor;
 use cubefold_testkit::trial::Trial;
 use cubefold_testkit::trials::{self, Topic};
@@ -161,6 +162,42 @@ fn a_damaged_selection_is_caught() {
         damage(&mut pass.space, &mut select.scalars);
         pass.routine = Arc::new(select);
         let error = format!("{:#}", interpreter.check(&trial, &planned).unwrap_err());
+        assert!(error.contains(complaint), "{error}");
+    }
+}
+
+#[test]
+fn row_ops_stay_in_bounds_and_are_right() {
+    let count = std::env::var("CUBEFOLD_ROW_TRIALS").map_or(10, |count| count.parse().unwrap());
+    on_every_device(|device, interpreter, seed| {
+        let (hardware, first) = (device.hardware(), 1000 * seed as u32);
+        let random = (first..first + count).map(|it| RowTrial::random(it, &hardware, 3000, false));
+        // Partial sums of a weight's gradient, a team of many planes, and a row too long for one.
+        let chosen = [
+            RowTrial::dense("layer_norm", F32, &[37, 40], 1, true),
+            RowTrial::dense("log_softmax", F32, &[2, 2004], 1, false),
+            RowTrial::dense("cross_entropy", F32, &[1, 33_001], 1, true),
+        ];
+        check_all(random.chain(chosen), &hardware, |request, x| interpreter.row_results(request, x))
+    });
+}
+
+#[test]
+fn a_damaged_row_op_is_caught() {
+    let (device, trial) = (Described::H100, RowTrial::dense("softmax", F32, &[19, 40], 1, false));
+    type Damage = fn(&mut IterSpace);
+    let damages: [(Damage, &str); 2] = [
+        (|space| space.origin.operands[1] += 4, "out of bounds"),
+        (|space| space.split.tasks -= 1, "expected"),
+    ];
+    for (damage, complaint) in damages {
+        let outcome = trial.check(&device.hardware(), |request, x| {
+            let mut plan = request.plan_new(&device.hardware(), &x.view)?;
+            damage(&mut plan.passes[0].space);
+            let mut outputs = [x.clone()];
+            Interpreter::new(device).run(&plan, x, None, &mut outputs).map(|()| outputs.into())
+        });
+        let error = format!("{:#}", outcome.unwrap_err());
         assert!(error.contains(complaint), "{error}");
     }
 }

@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use cubecl::prelude::KernelMetadata;
-use cubefold_kernels::dtype::{F32, U8};
+use cubefold_kernels::dtype::{BF16, F32, U8};
 use cubefold_kernels::{Error, Hardware, Processor, Sharing};
 use cubefold_reduce::index::IterSpace;
-use cubefold_reduce::plan::Pass;
+use cubefold_reduce::plan::{BufferId, Pass, View};
 use cubefold_testkit::case::Case;
 use cubefold_testkit::described::Described;
+use cubefold_testkit::rowwise::trial::RowTrial;
+use cubefold_testkit::rowwise::{ROW_OPS, Stage};
 use cubefold_testkit::simulate::{Traffic, check_limits, simulate};
 use cubefold_testkit::suite::Suite;
 use cubefold_testkit::trial::{Call, Layout, Planned, Trial};
@@ -96,6 +98,8 @@ fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
             let view = case.view();
             let plan = match case.request().unwrap().plan_new(&hardware, &view) {
                 Err(_) if !hardware.wide_addresses && case.dtype != F32 => continue,
+                // Such a device has no 64-bit targets.
+                Err(Error::UnsupportedType { .. }) if case.op == "cross_entropy" => continue,
                 outcome => outcome.unwrap(),
             };
             check_limits(&plan, &hardware).unwrap();
@@ -118,6 +122,9 @@ fn large_plans_keep_to_limits_fill_the_device_and_need_little_scratch() {
                 Some(k) if 100 * k as usize <= case.shape[case.shape.len() - 1] => 15,
                 _ => continue,
             };
+            // A backward pass has two large inputs.
+            let grad = case.with.get("grad").filter(|grad| grad.shape == case.shape);
+            let bytes = if grad.is_some() { 2 * bytes } else { bytes };
             assert!(100 * plan.scratch.iter().sum::<usize>() < percent * bytes, "{context}");
         }
     }
@@ -237,5 +244,51 @@ fn a_thousand_shapes_share_a_few_kernels() {
             kernels.extend(passes.iter().map(|pass| codegen::kernel(pass, &hardware).id()));
         }
         assert!(kernels.len() <= 40, "`{op}` needs {} kernels", kernels.len());
+    }
+}
+
+#[test]
+fn row_ops_keep_to_the_limits_of_every_device() {
+    for device in Described::all() {
+        let hardware = device.hardware();
+        for trial in (0..150).map(|seed| RowTrial::random(seed, &hardware, 1 << 14, false)) {
+            let (mut request, input) = trial.request();
+            // Rows of any length, by broadcasting the input along a new first axis.
+            let len = 1 << (trial.call.seed % 14);
+            let view = View {
+                shape: [&[len], &input.view.shape[..]].concat()[..].into(),
+                strides: [&[0], &input.view.strides[..]].concat()[..].into(),
+                ..input.view
+            };
+            let joins = request.name != "cross_entropy" && trial.call.seed % 3 == 0;
+            let axes = trial.call.axes.iter().map(|axis| axis + 1).chain(joins.then_some(0));
+            request.axes = Some(axes.collect());
+            for stage in Stage::all(&request) {
+                match stage.plan(&request, &hardware, &view) {
+                    Err(Error::TooLarge { what, .. }) if what.contains("output's size") => {}
+                    Err(Error::Strategy { .. }) if request.strategy != Default::default() => {}
+                    plan => check_limits(&plan.unwrap(), &hardware)
+                        .unwrap_or_else(|error| panic!("{trial:?}: {error}")),
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_row_that_fits_a_cube_takes_one_launch_and_one_long_row_fills_the_device() {
+    let hardware = Described::H100.hardware();
+    for (op, dtype) in ROW_OPS.into_iter().flat_map(|op| [(op, F32), (op, BF16)]) {
+        let plan = |shape: &[usize]| {
+            let (request, _) = RowTrial::dense(op, dtype, &[1, 1], 1, false).request();
+            request.plan_new(&hardware, &View::dense(dtype, shape)).unwrap()
+        };
+        for len in [1, 3, 16, 100, 768, 1001, 4096, 16_384, 32_000] {
+            assert_eq!(plan(&[4096, len]).passes.len(), 1, "{op} over {len}");
+        }
+        let long = plan(&[1, 1 << 26]);
+        let reads = |pass: &&Pass| pass.buffers.contains(&BufferId::Input(0));
+        let cubes: Vec<_> = long.passes.iter().filter(reads).map(|pass| pass.cubes[0]).collect();
+        assert!(cubes.len() <= 2 && cubes.iter().all(|&cubes| cubes >= 132), "{long}");
     }
 }

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use cubefold_reduce::Result;
-use cubefold_reduce::op::{AnyOp, Method, Signature, Types};
+use cubefold_reduce::op::{AnyOp, Method, RowInputs, Signature, Types};
 use foldhash::fast::RandomState;
 use smallvec::SmallVec;
 
@@ -99,6 +99,10 @@ impl AnyOp for Recorder<'_> {
             answers.push(Answer { types: *types, signature: signature.clone(), method });
         }
         Ok((signature, method))
+    }
+
+    fn row_inputs(&self) -> Option<RowInputs> {
+        self.op.row_inputs()
     }
 }
 

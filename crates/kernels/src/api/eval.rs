@@ -14,7 +14,7 @@ use crate::api::call_cache::{self, Key};
 use crate::api::host_operands::{HostOutputs, HostResults, HostViews, ResultType};
 use crate::exec::host::{self, HostBuffers, Prepared};
 use crate::host::array::HostArray;
-use crate::host::view::HostView;
+use crate::host::view::{HostView, HostViewMut};
 
 pub(crate) type HostArrays = SmallVec<[HostArray; 2]>;
 
@@ -44,6 +44,17 @@ pub(crate) fn eval_into<'a, A: Arity>(
     HostCall { outputs: Some(&views), init, ..HostCall::new(op, options, inputs) }.run().map(drop)
 }
 
+/// Runs `op` on the host. Its output overwrites `data`, whose view is the first of `inputs`.
+pub(crate) fn eval_in_place(
+    op: &dyn AnyOp,
+    options: &Options,
+    inputs: &[HostView],
+    data: HostViewMut,
+) -> Result<()> {
+    let call = HostCall::new(op, options, inputs);
+    HostCall { outputs: Some(&[data.0]), in_place: true, ..call }.run().map(drop)
+}
+
 /// Compiles what `op` needs for row-major inputs of each of `shapes`, side by side.
 pub(crate) fn warm_up(
     op: &dyn AnyOp,
@@ -64,17 +75,27 @@ pub(crate) struct HostCall<'a> {
     pub op: &'a dyn AnyOp,
     pub options: &'a Options,
     pub inputs: &'a [HostView<'a>],
-    /// The caller's outputs, which must come from a [`HostViewMut`](crate::HostViewMut) each.
+    /// The caller's outputs, which must come from a [`HostViewMut`] each.
     pub outputs: Option<&'a [HostView<'a>]>,
     /// What is asked of new outputs. Those past the list are as the op gives them.
     pub results: &'a [ResultType],
     pub init: InitFrom,
+    /// Whether the first output is the first input.
+    pub in_place: bool,
 }
 
 impl<'a> HostCall<'a> {
     /// A call that allocates its outputs.
     pub fn new(op: &'a dyn AnyOp, options: &'a Options, inputs: &'a [HostView<'a>]) -> Self {
-        Self { op, options, inputs, outputs: None, results: &[], init: InitFrom::Identity }
+        Self {
+            op,
+            options,
+            inputs,
+            outputs: None,
+            results: &[],
+            init: InitFrom::Identity,
+            in_place: false,
+        }
     }
 
     /// Runs the call, and returns the outputs that it allocated.
@@ -86,14 +107,20 @@ impl<'a> HostCall<'a> {
         let buffers = HostBuffers { inputs: self.inputs, outputs: self.outputs, offsets };
         let prepared = self.prepare(buffers)?;
         // SAFETY: it was prepared for views like these. Each output is an exclusive borrow, so it
-        // overlaps nothing else.
+        // overlaps nothing else, but for an input that the plan lets it overwrite.
         unsafe { prepared.run(buffers) }
     }
 
     fn prepare(&self, buffers: HostBuffers) -> Result<Rc<Prepared>> {
         let mut key = Key::new();
         key.add_op(self.op);
-        key.add(&(self.options, self.results, self.init, self.outputs.map(<[_]>::len)));
+        key.add(&(
+            self.options,
+            self.results,
+            self.init,
+            self.in_place,
+            self.outputs.map(<[_]>::len),
+        ));
         for view in self.inputs.iter().chain(self.outputs.unwrap_or_default()) {
             key.add(&(&view.view, view.owns_gaps));
         }
@@ -113,7 +140,11 @@ impl<'a> HostCall<'a> {
         let planned = |outputs: Option<&[View]>, drops: bool| {
             let problem = options.problem(op, inputs, outputs, segments.as_ref());
             let drop_axes = problem.drop_axes || drops;
-            plan(&Problem { drop_axes, init: self.init, ..problem }, hardware, &options.strategy)
+            let in_place = std::array::from_fn(|at| (self.in_place && at == 0).then_some(0));
+            let problem = Problem { drop_axes, init: self.init, in_place, ..problem };
+            let plan = plan(&problem, hardware, &options.strategy)?;
+            let overlap = Error::Overlap { operand: Operand::Output(0), other: Operand::Input(0) };
+            if plan.in_place == in_place { Ok(plan) } else { Err(overlap) }
         };
         if let Some(outputs) = self.outputs {
             let views: SmallVec<[_; 2]> = outputs.iter().map(|it| it.view.clone()).collect();

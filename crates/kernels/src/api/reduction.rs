@@ -4,7 +4,8 @@ use cubecl::client::Client;
 use cubecl::ir::ElemType;
 use cubecl::std::tensor::TensorHandle;
 use cubefold_reduce::Result;
-use cubefold_reduce::op::{Arity, Reducer};
+use cubefold_reduce::adapt::Broadcast;
+use cubefold_reduce::op::{Arity, Map, Op, Reducer};
 use cubefold_reduce::plan::{Hardware, ListMode, Plan, Strategy};
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
@@ -16,6 +17,7 @@ use crate::api::eval;
 use crate::api::host_operands::{HostInputs, HostOutputs, HostResults};
 use crate::api::operands::{Inputs, shaped};
 use crate::api::partial::Partial;
+use crate::api::rowwise::Rowwise;
 use crate::api::segments::Segments;
 use crate::api::stream::Stream;
 
@@ -208,6 +210,26 @@ impl<F: Reducer> Reduction<F> {
     pub unsafe fn assume_hardware(mut self, hardware: Hardware) -> Self {
         self.options.hardware = Some(hardware);
         self
+    }
+
+    /// Maps each element together with the results of its cell, which gives a tensor of the input's
+    /// shape. `map` takes the input tensors, and then each result of the op.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// # fn example(client: &Client) -> Result<(), Error> {
+    /// let x = upload(client, &[1.0f32, 2.0, 5.0], [3])?;
+    /// let unit = reduce(MinMax).broadcast(map!(|x, low, high| (x - low) / (high - low)));
+    /// assert_eq!(download::<f32>(client, &unit.run(client, &x)?)?, [0.0, 0.25, 1.0]);
+    /// # Ok(()) }
+    /// # #[cfg(feature = "cpu")]
+    /// # example(&Device::cpu().unwrap().client()).unwrap();
+    /// ```
+    pub fn broadcast<M: Map>(self, map: M) -> Rowwise<'static, Broadcast<F, M>>
+    where
+        F: Op,
+    {
+        Rowwise::new(Broadcast(self.op, map), self.options)
     }
 
     /// The plan that [`Self::run`] would follow. Print it with `{}`.

@@ -6,13 +6,23 @@ use cubecl::ir::prelude::*;
 use cubecl_llvm::shared::intrinsic::{call_op, i32_const_op};
 use cubecl_llvm::shared::to_llvm::ToLLVMDialect;
 use cubecl_llvm::shared::to_llvm::ty::{cube_type_to_llvm, llvm_mangled_ty};
-use cubefold_reduce::memory::CpuAccess;
-use pliron_llvm::op_interfaces::AlignableOpInterface;
-use pliron_llvm::ops::{LoadOp, StoreOp};
+use cubefold_reduce::memory::{CpuAccess, STREAM_ALIGNMENT};
+use pliron_llvm::metadata::{MdNodeAttr, attach_new_metadata};
+use pliron_llvm::op_interfaces::{AlignableOpInterface, CastOpInterface};
+use pliron_llvm::ops::{LoadOp, PtrToIntOp, StoreOp};
 use pliron_llvm::types::VoidType;
 
-pub(crate) const ACCESS: CpuAccess =
-    CpuAccess { prefetch, load, store, masked_load, masked_store, free_masks: false };
+pub(crate) const ACCESS: CpuAccess = CpuAccess {
+    prefetch,
+    load,
+    store,
+    masked_load,
+    masked_store,
+    free_masks: false,
+    stream,
+    fence,
+    address,
+};
 
 fn prefetch(scope: &Scope, pointer: Value) {
     emit::<PrefetchOp>(scope, vec![], vec![pointer]);
@@ -34,6 +44,21 @@ fn masked_load(scope: &Scope, pointer: Value, mask: Value, rest: Value) -> Value
 
 fn masked_store(scope: &Scope, pointer: Value, mask: Value, vector: Value) {
     emit::<MaskedStoreOp>(scope, vec![], vec![pointer, mask, vector]);
+}
+
+fn stream(scope: &Scope, pointer: Value, vector: Value) {
+    emit::<StreamingStoreOp>(scope, vec![], vec![pointer, vector]);
+}
+
+fn fence(scope: &Scope) {
+    // Elsewhere, the barriers that hand work between threads order streaming stores too.
+    if cfg!(target_arch = "x86_64") {
+        emit::<StoreFenceOp>(scope, vec![], vec![]);
+    }
+}
+
+fn address(scope: &Scope, pointer: Value, integer: TypeHandle) -> Value {
+    emit::<AddressOp>(scope, vec![integer], vec![pointer]).deref(scope.ctx()).get_result(0)
 }
 
 fn emit<O: Op>(scope: &Scope, results: Vec<TypeHandle>, operands: Vec<Value>) -> Ptr<Operation> {
@@ -67,6 +92,19 @@ memory_op!(UnalignedLoadOp, "cubefold.unaligned_load", Read);
 memory_op!(UnalignedStoreOp, "cubefold.unaligned_store", Write);
 memory_op!(MaskedLoadOp, "cubefold.masked_load", Read);
 memory_op!(MaskedStoreOp, "cubefold.masked_store", Write);
+memory_op!(StreamingStoreOp, "cubefold.streaming_store", Write);
+// It touches no memory, but a read is what keeps CubeCL from taking the pointer for unused.
+memory_op!(AddressOp, "cubefold.address", Read);
+
+#[pliron_op(name = "cubefold.store_fence", format, verifier = "succ")]
+struct StoreFenceOp;
+
+#[op_interface_impl]
+impl MemoryEffectsOp for StoreFenceOp {
+    fn memory_effects(&self, _: &Context) -> Vec<MemoryEffect> {
+        vec![MemoryEffect::Opaque]
+    }
+}
 
 #[op_interface_impl]
 impl ToLLVMDialect for PrefetchOp {
@@ -165,6 +203,60 @@ impl ToLLVMDialect for MaskedStoreOp {
         let call = call_op(ctx, &format!("llvm.masked.store.{vector}.p0"), void, arguments.into());
         rewriter.insert_op(ctx, &call);
         rewriter.erase_operation(ctx, self.get_operation());
+        Ok(())
+    }
+}
+
+#[op_interface_impl]
+impl ToLLVMDialect for StreamingStoreOp {
+    fn rewrite(
+        &self,
+        ctx: &mut Context,
+        rewriter: &mut DialectConversionRewriter,
+        _: &OperandsInfo,
+    ) -> Result<()> {
+        let store = StoreOp::new(ctx, operand(self, ctx, 1), operand(self, ctx, 0));
+        store.set_alignment(ctx, STREAM_ALIGNMENT as u32);
+        rewriter.insert_op(ctx, &store);
+        let mark = MdNodeAttr::new_tuple(Vec::new());
+        attach_new_metadata(ctx, store.get_operation(), "nontemporal", mark)?;
+        rewriter.erase_operation(ctx, self.get_operation());
+        Ok(())
+    }
+}
+
+#[op_interface_impl]
+impl ToLLVMDialect for StoreFenceOp {
+    fn rewrite(
+        &self,
+        ctx: &mut Context,
+        rewriter: &mut DialectConversionRewriter,
+        _: &OperandsInfo,
+    ) -> Result<()> {
+        let void = VoidType::get(ctx).into();
+        let call = call_op(ctx, "llvm.x86.sse.sfence", void, Vec::new());
+        rewriter.insert_op(ctx, &call);
+        rewriter.erase_operation(ctx, self.get_operation());
+        Ok(())
+    }
+}
+
+#[op_interface_impl]
+impl ToLLVMDialect for AddressOp {
+    fn rewrite(
+        &self,
+        ctx: &mut Context,
+        rewriter: &mut DialectConversionRewriter,
+        _: &OperandsInfo,
+    ) -> Result<()> {
+        let integer = cube_type_to_llvm(ctx, self.get_operation().deref(ctx).get_type(0));
+        let cast = PtrToIntOp::new(ctx, operand(self, ctx, 0), integer);
+        rewriter.insert_op(ctx, &cast);
+        rewriter.replace_operation_with_values(
+            ctx,
+            self.get_operation(),
+            vec![cast.get_result(ctx)],
+        );
         Ok(())
     }
 }

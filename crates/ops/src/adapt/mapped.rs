@@ -19,7 +19,7 @@ fn lift_by<M: Map>(item: &Item) -> State {
 }
 
 /// The signature of `map` on the inputs of `types`, when it computes in `computed`.
-fn describe<M: Map>(map: &M, computed: ElemType, types: &Types) -> Result<Signature> {
+pub(super) fn describe<M: Map>(map: &M, computed: ElemType, types: &Types) -> Result<Signature> {
     let path = std::any::type_name::<M>().split('<').next().unwrap_or_default();
     let name = path.rsplit("::").next().unwrap_or(path);
     let code = Some(Code { lift: lift_by::expand::<M>, ..Code::of_members::<M>() });
@@ -28,13 +28,17 @@ fn describe<M: Map>(map: &M, computed: ElemType, types: &Types) -> Result<Signat
 }
 
 /// The same in a float type that holds its inputs, as far as the device has one.
-fn describe_in_floats<M: Map>(map: &M, types: &Types) -> Result<Signature> {
+pub(super) fn describe_in_floats<M: Map>(map: &M, types: &Types) -> Result<Signature> {
     let inputs = &types.call.inputs[..M::INPUTS.min(MAX_INPUTS)];
     within_device_math(types, |types| describe(map, types.float_holding(inputs), types))
 }
 
 /// The same in integers, which are signed if an input is, or if the map subtracts.
-fn describe_in_integers<M: Map>(map: &M, wide: bool, types: &Types) -> Result<Signature> {
+pub(super) fn describe_in_integers<M: Map>(
+    map: &M,
+    wide: bool,
+    types: &Types,
+) -> Result<Signature> {
     let (signed, unsigned) = if wide { (I64, U64) } else { (I32, U32) };
     let is_signed = types.input.is_signed_int()
         || !M::NEVER_NEGATIVE && describe(map, signed, types)?.traits.subtracts;

@@ -16,9 +16,9 @@ pub struct L2Norm;
 #[state]
 pub struct Squares {
     /// The power of two that brings the largest magnitude so far near 1. Scaling by one is exact.
-    gain: Lanes,
+    pub(super) gain: Lanes,
     /// `sum((x * gain)^2)`.
-    sum: Lanes,
+    pub(super) sum: Lanes,
 }
 
 impl Op for L2Norm {

@@ -13,6 +13,8 @@ mod mean;
 mod power_sum;
 mod product;
 mod recurrence;
+#[doc(hidden)]
+pub mod rowwise;
 mod selection;
 mod sum;
 mod variance;

@@ -71,12 +71,12 @@ impl Op for VarMean {
 /// brings the largest element near 1. Only a root needs tiny squares, so only there may the gain
 /// pass 1. A state of nothing but zeros then has the [`free_gain`], which gives way to any other.
 #[state]
-struct Moments {
+pub(super) struct Moments {
     count: Lanes,
-    gain: Lanes,
-    pivot: Lanes,
-    deviations: Lanes,
-    squares: Lanes,
+    pub gain: Lanes,
+    pub pivot: Lanes,
+    pub deviations: Lanes,
+    pub squares: Lanes,
 }
 
 #[op]

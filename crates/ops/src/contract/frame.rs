@@ -85,6 +85,11 @@ pub fn enter(
     })
 }
 
+/// Makes `root`, which has the same parameters, the current op in place of the outermost.
+pub(crate) fn replace_root(scope: &Scope, root: Signature) {
+    frames(scope).root = root;
+}
+
 /// Runs `expand` with member `at` of the current op as the current one.
 pub(crate) fn in_member<T>(scope: &Scope, at: usize, expand: impl FnOnce() -> T) -> T {
     frames(scope).path.push(at);

@@ -1,9 +1,9 @@
-//! The two ways in which a result comes about.
+//! The ways in which a result comes about.
 
 use cubecl::ir::ElemType;
 use cubefold_tile::order::End;
 
-use super::{Arity, FoldTable, Op, Output, Signature, Types, signature_of};
+use super::{Arity, FoldTable, Op, Output, RowInputs, Signature, Types, signature_of};
 use crate::Result;
 
 /// An op of a type that is not known until run time.
@@ -14,6 +14,12 @@ pub trait AnyOp {
     #[doc(hidden)]
     fn type_name(&self) -> &'static str {
         std::any::type_name::<Self>()
+    }
+
+    /// How its inputs line up, if it is a row op.
+    #[doc(hidden)]
+    fn row_inputs(&self) -> Option<RowInputs> {
+        None
     }
 
     /// Hashes all of its fields and gives `true`, if that is quicker than describing it.
@@ -54,6 +60,8 @@ pub enum Method {
     Fold(FoldTable),
     /// By ordering them.
     Select(Selection),
+    /// By the folds and maps of its signature's graph.
+    Rows,
 }
 
 /// Which elements of an order are wanted.

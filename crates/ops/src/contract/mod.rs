@@ -10,12 +10,14 @@ pub(crate) mod code;
 mod empty;
 mod fold;
 pub(crate) mod frame;
+mod graph;
 #[doc(hidden)]
 pub mod in_order;
 mod ir;
 mod item;
 mod map;
 mod method;
+mod phase;
 pub mod prelude;
 mod reduction;
 mod rehearsal;
@@ -33,9 +35,13 @@ pub use cubefold_macros::formula;
 pub use cubefold_macros::{op, state};
 pub use fold::*;
 pub use frame::{Param, enter, number, param};
+#[doc(hidden)]
+pub use graph::*;
 pub use item::*;
 pub use map::Map;
 pub use method::*;
+#[doc(hidden)]
+pub use phase::{apply, enter_phase};
 pub use reduction::*;
 pub(crate) use rehearsal::rehearse;
 pub use signature::*;

@@ -1,10 +1,13 @@
 //! The host side of an op: its types and what it needs.
 
+use std::sync::Arc;
+
 use cubecl::ir::ElemType;
 use cubefold_tile::{Combiner, Monoid};
 use smallvec::{SmallVec, smallvec};
 
 use super::code::Code;
+use super::graph::Graph;
 use super::types::Types;
 use crate::dtype::U32;
 use crate::{Error, Result};
@@ -61,6 +64,8 @@ pub struct Signature {
     pub(crate) params: Params,
     /// The ops and maps that it is made of. A map has no slots.
     pub(crate) members: Vec<Signature>,
+    /// For a row op, how its members are wired, and the phase that it is in.
+    pub(crate) wiring: Option<(Arc<Graph>, usize)>,
     /// Whether its name stands for its members too.
     pub(crate) opaque: bool,
     /// Its code. A selection has none.
@@ -130,6 +135,7 @@ impl Signature {
             commutative: true,
             params: Params::default(),
             members: Vec::new(),
+            wiring: None,
             opaque: false,
             code: None,
             monoid: None,

@@ -2,7 +2,7 @@
 //!
 //! Tests on bits mean the same under every shader compiler, which float comparisons do not.
 
-use cubefold_tile::{Target, monoid};
+use cubefold_tile::{Target, current_target, lanes, monoid};
 
 use crate::contract::prelude::*;
 use crate::contract::{Bits, Mask, Words};
@@ -41,6 +41,27 @@ pub(crate) fn power_bits(#[comptime] exponent: i64) -> Words {
 #[cube]
 pub(crate) fn power(#[comptime] exponent: i64) -> Lanes {
     number(comptime!(2f64.powi(exponent as i32)))
+}
+
+/// The greatest finite number.
+#[cube]
+pub(crate) fn greatest_finite() -> Lanes {
+    let format = format().comptime();
+    Lanes::reinterpret(word(comptime!(((2 * format.bias + 1) << format.fraction_bits) - 1)))
+}
+
+/// The larger of two floats, in one instruction. If one is NaN, it is either.
+#[cube]
+pub(crate) fn larger(a: Lanes, b: Lanes) -> Lanes {
+    let target = current_target().comptime();
+    if comptime!(target == Target::Cpu) { select_many(a.greater_than(&b), a, b) } else { max(a, b) }
+}
+
+/// The smaller of two floats, in one instruction. If one is NaN, it is either.
+#[cube]
+pub(crate) fn smaller(a: Lanes, b: Lanes) -> Lanes {
+    let target = current_target().comptime();
+    if comptime!(target == Target::Cpu) { select_many(a.less_than(&b), a, b) } else { min(a, b) }
 }
 
 /// The bits of `|x|`, which order as it does, with NaN above infinity.
@@ -119,10 +140,5 @@ pub(crate) fn always_rescues() -> comptime_type!(bool) {
 /// Whether some lane is outside `mask`.
 #[cube]
 pub(crate) fn misses_any(mask: Mask) -> bool {
-    let mut all = mask.extract(0usize);
-    #[unroll]
-    for lane in 1..Width::value() {
-        all &= mask.extract(lane);
-    }
-    !all
+    !lanes::all::<Width>(mask)
 }

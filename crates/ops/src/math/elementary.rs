@@ -1,9 +1,11 @@
 //! Elementary functions over just the ranges that the ops need.
 //!
-//! The built-in `exp` and `ln` do not exist for `f64` in shaders, need a device library on CUDA and HIP, and
+//! The built-in `exp` and `ln` do not exist for `f64` in shaders, need a device library on CUDA, and
 //! on a CPU take half as long again for ranges that are not needed here.
 
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+
+use cubefold_tile::{Target, current_target};
 
 use super::bits::{self, power_bits, word};
 use crate::contract::Words;
@@ -12,9 +14,7 @@ use crate::contract::prelude::*;
 /// What depends on the width of the float.
 #[derive(Clone, Copy)]
 struct Precision {
-    /// The least argument whose `exp` is a normal number, with room to spare.
-    least: f64,
-    /// The degree at which the series is exact to rounding, for `|r| <= ln(2) / 2`.
+    /// The degree at which the polynomial is exact to rounding, for `|r| <= ln(2) / 2`.
     degree: usize,
     /// The same for the terms of `atanh(r)`, for `|r| < 0.18`.
     atanh_terms: usize,
@@ -24,33 +24,62 @@ struct Precision {
 fn precision() -> comptime_type!(Precision) {
     let dtype = elem_type_of::<Acc>().comptime();
     comptime!(match dtype.size() {
-        8 => Precision { least: -600.0, degree: 12, atanh_terms: 11 },
-        _ => Precision { least: -60.0, degree: 6, atanh_terms: 5 },
+        8 => Precision { degree: 12, atanh_terms: 11 },
+        _ => Precision { degree: 5, atanh_terms: 5 },
     })
 }
 
-fn inverse_factorial(n: usize) -> f64 {
-    1.0 / (1..=n).product::<usize>() as f64
+/// The polynomial of degree 5 that is 1 at 0 and has the least relative error, which is 9.2e-8.
+const FITTED: [f64; 6] =
+    [1.0, 0.999_999_7, 0.499_991_5, 0.166_676_37, 0.041_897_975, 0.008_290_307];
+
+impl Precision {
+    /// The coefficient of `r^n`. A long polynomial is the Taylor series.
+    fn coefficient(self, n: usize) -> f64 {
+        if self.degree < FITTED.len() { FITTED[n] } else { 1.0 / (1..=n).product::<usize>() as f64 }
+    }
 }
 
-/// `exp(x)` for `x <= 0`. It is exactly 1 at 0, and bottoms out at a value that no sum with a 1 in
-/// it can notice.
+/// `exp(x)` for `x <= 0`. It is exactly 1 at 0 and exactly 0 at -inf, and NaN stays. It keeps its
+/// relative accuracy down to the least normal number.
+///
+/// It is `2^n * exp(r)`, with `|r| <= ln(2) / 2`.
 #[cube]
 pub(crate) fn exp_nonpositive(x: Lanes) -> Lanes {
+    let target = current_target().comptime();
     let format = bits::format().comptime();
     let precision = precision().comptime();
-    let least = number(precision.least);
-    let x = select_many(x.greater_than(&least), x, least);
-    let twos = (x * number(LOG2_E)).round();
+    // There the exponent field of `2^n` is 0, and so is the result.
+    let least = number(comptime!(-format.bias as f64 * LN_2));
+    let x = select_many(least.greater_than(&x), least, x);
+    // Beside this number a float has no fraction, and its low bits are the exponent field.
+    let shift = number(comptime!((1i64 << format.fraction_bits) as f64 + format.bias as f64));
+    // A shader compiler could cancel it.
+    let (twos, field) = if comptime!(target == Target::Cpu) {
+        let shifted = fma(x, number(LOG2_E), shift);
+        (shifted - shift, Words::reinterpret(shifted))
+    } else {
+        let twos = (x * number(LOG2_E)).round();
+        (twos, Words::reinterpret(Keys::cast_from(twos)) + word(format.bias))
+    };
     let rest = fma(twos, number(-LN_2), x);
-    let mut series = number(comptime!(inverse_factorial(precision.degree)));
+    let mut series = number(comptime!(precision.coefficient(precision.degree)));
     #[unroll]
     for step in 0..precision.degree {
-        series =
-            fma(series, rest, number(comptime!(inverse_factorial(precision.degree - 1 - step))));
+        series = fma(
+            series,
+            rest,
+            number(comptime!(precision.coefficient(precision.degree - 1 - step))),
+        );
     }
-    let twos = Words::reinterpret(Keys::cast_from(twos)) << word(format.fraction_bits);
-    Lanes::reinterpret(Words::reinterpret(series) + twos)
+    series * Lanes::reinterpret(field << word(format.fraction_bits))
+}
+
+/// The same by a GPU's own instruction, which CUDA reaches through its device library.
+#[cube]
+pub(crate) fn native_exp(x: Lanes) -> Lanes {
+    let (target, dtype) = (current_target().comptime(), elem_type_of::<Acc>().comptime());
+    if comptime!(target == Target::Cpu || dtype.size() == 8) { exp_nonpositive(x) } else { x.exp() }
 }
 
 /// `ln(sum)` for `sum >= 1`. It is exactly 0 at 1.

@@ -8,6 +8,8 @@ use cubefold_tile::{MaskedView, int};
 use super::Stored;
 
 pub(crate) const CACHE_LINE_BYTES: usize = 64;
+/// The bytes that a streaming store is aligned to. It is what allocators give, and was as fast as 64.
+pub const STREAM_ALIGNMENT: usize = 16;
 
 /// Instructions that only a CPU has. Each takes a pointer to a scalar.
 ///
@@ -27,6 +29,12 @@ pub struct CpuAccess {
     pub masked_store: fn(&Scope, Value, Value, Value),
     /// Whether those two cost no more than a whole access, for any element type.
     pub free_masks: bool,
+    /// Stores a vector past the cache, at a multiple of [`STREAM_ALIGNMENT`].
+    pub stream: fn(&Scope, Value, Value),
+    /// Orders the streaming stores so far before all later stores. It takes no pointer.
+    pub fence: fn(&Scope),
+    /// Gives the pointer as an integer of the given type.
+    pub address: fn(&Scope, Value, TypeHandle) -> Value,
 }
 
 #[cube]
@@ -79,6 +87,27 @@ fn call_masked_store<N: Size>(
     })
 }
 
+#[cube]
+fn call_stream<N: Size>(
+    #[comptime] access: CpuAccess,
+    first: &mut Stored,
+    vector: Vector<Stored, N>,
+) {
+    intrinsic!(|scope| (access.stream)(scope, first.value(scope), vector.read_value(scope)))
+}
+
+#[cube]
+pub(super) fn call_fence(#[comptime] access: CpuAccess) {
+    intrinsic!(|scope| (access.fence)(scope))
+}
+
+#[cube]
+fn call_address(#[comptime] access: CpuAccess, first: &Stored) -> u64 {
+    intrinsic!(
+        |scope| (access.address)(scope, first.value(scope), u64::__expand_as_type(scope)).into()
+    )
+}
+
 /// `access`, if the lanes of `view` are known to be adjacent.
 #[cube]
 fn applicable(
@@ -112,6 +141,46 @@ pub(super) fn load<N: Size>(
         call_load::<N>(comptime!(access.unwrap()), &data[view.offset])
     } else {
         view.read_all::<Stored, N>(data)
+    }
+}
+
+/// The elements from the start of `view` to the first at a multiple of `bytes`; 0 if the address is
+/// not known.
+#[cube]
+pub(super) fn misalignment(
+    data: &[Stored],
+    view: &MaskedView,
+    #[comptime] bytes: usize,
+    #[comptime] access: Option<CpuAccess>,
+) -> usize {
+    let (access, dtype) =
+        (applicable(view, access).comptime(), elem_type_of::<Stored>().comptime());
+    if comptime!(access.is_some()) {
+        let past = call_address(comptime!(access.unwrap()), &data[view.offset]) as usize % bytes;
+        (bytes - past) % bytes / comptime!(dtype.size())
+    } else {
+        0usize.runtime()
+    }
+}
+
+/// Writes every lane of `view`, past the cache if it is aligned for that.
+#[cube]
+pub(super) fn stream<N: Size>(
+    data: &mut [Stored],
+    view: &MaskedView,
+    vector: Vector<Stored, N>,
+    #[comptime] access: Option<CpuAccess>,
+) {
+    let streaming = applicable(view, access).comptime();
+    if comptime!(streaming.is_none()) {
+        store_whole::<N>(data, view, vector, access);
+    } else if call_address(comptime!(streaming.unwrap()), &data[view.offset]) as usize
+        % STREAM_ALIGNMENT
+        == 0
+    {
+        call_stream::<N>(comptime!(streaming.unwrap()), &mut data[view.offset], vector);
+    } else {
+        store_whole::<N>(data, view, vector, access);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Converting between the types in buffers and the types that ops compute in.
 
 use cubecl::prelude::*;
-use cubefold_tile::{State, Target, current_target, order, set_type};
+use cubefold_tile::{State, Target, current_target, lanes, order, set_type};
 
 use crate::dtype::{self, BF16, BOOL, E4M3, E5M2, F16};
 
@@ -139,4 +139,43 @@ fn round_to_bf16<N: Size>(x: Vector<f32, N>) -> Vector<u32, N> {
     let lost = (high & Vector::new(0x7fu32)).equal(&Vector::new(0u32));
     let nan = select_many(lost, high | Vector::new(0x40u32), high);
     select_many(order::is_nan::<f32, N>(x), nan, rounded)
+}
+
+/// Whether this process's CPU converts a vector of `width` lanes to `bf16` in one instruction.
+fn host_converts_bf16(width: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    let has_instruction = is_x86_feature_detected!("avx512bf16");
+    #[cfg(not(target_arch = "x86_64"))]
+    let has_instruction = false;
+    has_instruction && width == 16
+}
+
+/// As [`narrow`], for an output as large as the input, where each instruction counts. A NaN may
+/// lose its payload.
+#[cube]
+pub(crate) fn narrow_element<N: Size>(
+    state: &State,
+    #[comptime] at: usize,
+    #[comptime] dtype: ElemType,
+) -> Vector<Stored, N> {
+    let (target, slot) = (current_target().comptime(), state.dtype(at).comptime());
+    let width = N::value().comptime();
+    let on_host = comptime!(target == Target::Cpu && host_converts_bf16(width));
+    if comptime!(dtype == BF16 && slot == dtype::F32 && (target == Target::Cuda || on_host)) {
+        let x = state.get::<f32, N>(at);
+        let define!(Half) = dtype;
+        set_type::<Stored>(comptime!(dtype::stored(dtype)));
+        let mut stored = Vector::<Stored, N>::reinterpret(Vector::<Half, N>::cast_from(x));
+        if on_host {
+            // A CPU's instruction flushes subnormals.
+            let (bits, zero) = (Vector::<u32, N>::reinterpret(x), Vector::new(0u32));
+            let is_normal = (bits & Vector::new(0x7f80_0000u32)).not_equal(&zero);
+            if !lanes::all::<N>(is_normal.or((bits & Vector::new(0x7f_ffffu32)).equal(&zero))) {
+                stored = narrow::<N>(state, at, dtype);
+            }
+        }
+        stored
+    } else {
+        narrow::<N>(state, at, dtype)
+    }
 }

@@ -4,7 +4,7 @@ use cubecl::prelude::*;
 use cubefold_tile::{Bounds, MaskedView, State, Window, int, set_type};
 
 use super::access::{self, CpuAccess};
-use super::convert::{Stored, narrow, widen};
+use super::convert::{Stored, narrow, narrow_element, widen};
 use super::words;
 use crate::dtype;
 use crate::index::Offsets;
@@ -272,13 +272,45 @@ impl TensorRef {
     ) {
         let width = N::value().comptime();
         let view = self.view(at, lanes, Window::leading(width));
-        let value = narrow::<N>(state, slot, comptime!(self.spec.dtype));
+        let value = narrow_element::<N>(state, slot, comptime!(self.spec.dtype));
         if comptime!(self.spec.vectors.is_some()) {
             let mut vectors = typed::<Vector<Stored, N>>(&self.vectors);
             vectors[view.offset / width] = value;
         } else {
             let mut scalars = typed::<Stored>(&self.scalars);
             access::store_whole::<N>(&mut scalars[..], &view, value, comptime!(self.access));
+        }
+    }
+
+    /// As [`Self::write_whole`], but past a CPU's cache where the address allows.
+    pub(crate) fn stream<N: Size>(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        state: &State,
+        #[comptime] slot: usize,
+    ) {
+        let view = self.view(at, lanes, Window::leading(N::value()));
+        let value = narrow_element::<N>(state, slot, comptime!(self.spec.dtype));
+        let mut scalars = typed::<Stored>(&self.scalars);
+        access::stream::<N>(&mut scalars[..], &view, value, comptime!(self.access));
+    }
+
+    /// The elements from `at` to the first at a multiple of `bytes`; 0 if nothing is streamed.
+    pub(crate) fn misalignment(
+        &self,
+        at: &Offsets,
+        lanes: &Offsets,
+        #[comptime] bytes: usize,
+    ) -> usize {
+        let view = self.view(at, lanes, Window::leading(1usize));
+        access::misalignment(&self.scalars[..], &view, bytes, comptime!(self.access))
+    }
+
+    /// Orders what this unit has streamed before its later stores.
+    pub(crate) fn end_streaming(&self) {
+        if comptime!(self.access.is_some()) {
+            access::call_fence(comptime!(self.access.unwrap()));
         }
     }
 

@@ -88,7 +88,7 @@ impl TileLoader for TensorLoader {
 
 /// `lane_positions` holds how far each lane's position lies past that of `at`.
 #[cube]
-fn item(inputs: &State, at: &Offsets, lane_positions: Indices) -> Item {
+pub(crate) fn item(inputs: &State, at: &Offsets, lane_positions: Indices) -> Item {
     set_width(inputs.width());
     let index = Indices::new(Index::cast_from(at.of(POSITION))) + lane_positions;
     Item { inputs: inputs.clone(), index }
@@ -142,6 +142,19 @@ fn without_padding(item: &Item, window: Window) -> Item {
     }
     let filled = whole.or_else(window.mask::<Width>(), &first);
     Item { inputs: filled.part(0usize, inputs), index: filled.get::<Index, Width>(inputs) }
+}
+
+/// The item of one vector, for a map whose lanes outside `window` are dropped. It must not be empty.
+#[cube]
+pub(crate) fn edge_item<F: TileLoader>(
+    loader: &F,
+    at: &Offsets,
+    window: Window,
+    lane_positions: Indices,
+    #[comptime] load: LoadConfig,
+) -> Item {
+    let item = item(&loader.edge(at, window, load), at, lane_positions);
+    if comptime!(load.table.takes_padding()) { item } else { without_padding(&item, window) }
 }
 
 /// `state` with the lanes of one vector that are in `window`.

@@ -3,6 +3,7 @@
 mod fold;
 mod list;
 mod routine;
+pub mod rowwise;
 pub mod scan;
 pub mod select;
 

@@ -6,7 +6,7 @@ use std::fmt::{self, Debug, Formatter};
 use cubecl::prelude::*;
 use cubefold_tile::CubeLayout;
 
-use crate::index::{Declarer, IterSpace, IterSpaceExpand};
+use crate::index::{Axis, Declarer, FIRST_INPUT, IterSpace, IterSpaceExpand};
 use crate::memory::TensorRef;
 use crate::op::Signature;
 
@@ -51,4 +51,11 @@ impl dyn Routine {
     pub fn downcast<R: Routine>(&self) -> Option<&R> {
         (self as &dyn Any).downcast_ref()
     }
+}
+
+/// Axes as `length:stride` in the first input, the fastest first.
+pub(super) fn shown_axes(first: &Axis, rest: &[Axis]) -> String {
+    let shown = [first].into_iter().chain(rest.iter().filter(|axis| axis.len != 1));
+    let text = shown.map(|axis| format!("{}:{}", axis.len, axis.strides.operands[FIRST_INPUT]));
+    text.collect::<Vec<_>>().join(" ")
 }

@@ -13,7 +13,7 @@ use cubefold_reduce::plan::Pass;
 use cubefold_reduce::routines::select::{Select, Step};
 
 use super::sass::{Sass, output_of};
-use super::{corpus, kernel, targets};
+use super::{budget, corpus, kernel, targets};
 use crate::case::Case;
 use crate::conform::Tally;
 use crate::described::Described;
@@ -40,11 +40,16 @@ impl<'a> Audit<'a> {
         let hardware = self.device.hardware();
         let outcome =
             request.plan_new(&hardware, &case.view()).map_err(Into::into).and_then(|plan| {
+                // A small case takes as long as its launch, however it reads.
+                let large = benchmark && case.class.as_deref() != Some("small");
+                let is_row_op = plan.signature.graph().is_some();
+                let tools = self.tools.filter(|_| self.device == Described::H100);
+                if let Some(tools) = tools.filter(|_| large && is_row_op) {
+                    budget::check(case, &plan, tools)?;
+                }
                 plan.passes.iter().try_for_each(|pass| {
                     let id = kernel(pass, &hardware).id();
-                    // A small case takes as long as its launch, however it reads.
-                    let large = case.class.as_deref() != Some("small");
-                    let timed = benchmark && large && reads_the_bulk(&plan, pass);
+                    let timed = large && !is_row_op && reads_the_bulk(&plan, pass);
                     if self.seen.insert(id) || timed {
                         self.pass(&case.id, &plan, pass, timed)
                     } else {

@@ -5,6 +5,7 @@ pub mod audit;
 #[cfg(feature = "codegen")]
 pub mod browser;
 #[cfg(feature = "codegen")]
+mod budget;
 pub mod corpus;
 #[cfg(feature = "codegen")]
 pub mod hazards;

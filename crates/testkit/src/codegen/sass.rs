@@ -64,6 +64,18 @@ impl Sass {
 
     /// Of the innermost loops that have several 128-bit loads, the one with most.
     pub fn main_loop(&self) -> Option<MainLoop> {
+        Some(MainLoop::of(&self.main_loop_lines()?))
+    }
+
+    /// The kernel without the subroutines that follow it, which are the slow paths of divisions.
+    pub fn body_lines(&self) -> Vec<&str> {
+        let mut lines = self.lines();
+        lines.truncate(lines.iter().rposition(|line| line.contains("EXIT")).map_or(0, |at| at + 1));
+        lines
+    }
+
+    /// The text of [`Self::main_loop`].
+    pub fn main_loop_lines(&self) -> Option<Vec<&str>> {
         let lines = self.lines();
         let back_edge = |(end, line): (usize, &&str)| {
             let label = line.split_once("BRA")?.1.split_once("`(")?.1.split_once(')')?.0;
@@ -85,7 +97,7 @@ impl Sass {
             outer != inner && outer.start <= inner.start && inner.end <= outer.end
         };
         let innermost = loops.iter().filter(|outer| !loops.iter().any(|inner| holds(outer, inner)));
-        Some(MainLoop::of(&lines[innermost.max_by_key(loads)?.clone()]))
+        Some(lines[innermost.max_by_key(loads)?.clone()].to_vec())
     }
 
     /// The stretch from the first 128-bit load to the first store after it.

@@ -1,7 +1,8 @@
 //! The operations of the IR on scalars, each held as its bits in a word.
 
 use cubecl::ir::ElemType;
-use half::f16;
+use cubefold_kernels::dtype::BF16;
+use half::{bf16, f16};
 
 /// The type of a scalar. A `bool` is an unsigned integer of one bit.
 #[derive(Clone, Copy)]
@@ -9,12 +10,18 @@ pub struct Kind {
     bits: u32,
     is_signed: bool,
     is_float: bool,
+    is_bf16: bool,
 }
 
 impl From<ElemType> for Kind {
     fn from(dtype: ElemType) -> Self {
         let bits = if dtype == ElemType::Bool { 1 } else { dtype.size_bits() as u32 };
-        Self { bits, is_signed: dtype.is_signed_int(), is_float: dtype.is_float() }
+        Self {
+            bits,
+            is_signed: dtype.is_signed_int(),
+            is_float: dtype.is_float(),
+            is_bf16: dtype == BF16,
+        }
     }
 }
 
@@ -26,6 +33,7 @@ impl Kind {
 
     fn float(self, word: u64) -> f64 {
         match self.bits {
+            16 if self.is_bf16 => bf16::from_bits(word as u16).into(),
             16 => f16::from_bits(word as u16).into(),
             32 => f32::from_bits(word as u32).into(),
             _ => f64::from_bits(word),
@@ -39,6 +47,7 @@ impl Kind {
     pub fn of_float(self, value: f64) -> u64 {
         match (self.is_float, self.bits) {
             (false, _) => self.wrap(value as i128),
+            (true, 16) if self.is_bf16 => bf16::from_f64(value).to_bits().into(),
             (true, 16) => f16::from_f64(value).to_bits().into(),
             (true, 32) => (value as f32).to_bits().into(),
             (true, _) => value.to_bits(),
@@ -141,6 +150,7 @@ fn of_floats(name: &str) -> Option<fn(f64, f64, f64) -> f64> {
         "min" => |a, b, _| a.min(b),
         "max" => |a, b, _| a.max(b),
         "sqrt" => |a, _, _| a.sqrt(),
+        "exp" => |a, _, _| a.exp(),
         "floor" => |a, _, _| a.floor(),
         "trunc" => |a, _, _| a.trunc(),
         "round" => |a, _, _| a.round_ties_even(),

@@ -23,9 +23,12 @@ use self::program::Program;
 use crate::codegen::{define, kernel};
 use crate::described::Described;
 use crate::number::Number;
+use crate::ops::Request;
 use crate::reference;
+use crate::rowwise::Stage;
+use crate::simulate::check_limits;
 use crate::tensor::HostTensor;
-use crate::trial::{Planned, Trial};
+use crate::trial::{Planned, Trial, poisoned};
 
 /// A described device that runs plans.
 pub struct Interpreter {
@@ -50,6 +53,29 @@ impl Interpreter {
         self.run(plan, &input, offsets.as_ref(), &mut outputs)?;
         let onto = before.first().filter(|_| *init == InitFrom::Cell);
         reference::check(request, &input, onto, &outputs).with_context(|| plan.to_string())
+    }
+
+    /// The outputs of the row op of `request`, forward and then backward.
+    pub fn row_results(&self, request: &Request, input: &HostTensor) -> Result<Vec<HostTensor>> {
+        let (hardware, mut results) = (self.device.hardware(), Vec::<HostTensor>::new());
+        for stage in Stage::all(request) {
+            let plan = stage.plan(request, &hardware, &input.view)?;
+            check_limits(&plan, &hardware)?;
+            let tensor = |name: &&str| match *name {
+                "x" => input,
+                "y" => &results[0],
+                name => request.with[name].tensor(),
+            };
+            let mut outputs: Vec<_> = plan.outputs.iter().map(poisoned).collect();
+            self.run_all(
+                &plan,
+                &stage.inputs.iter().map(tensor).cloned().collect::<Vec<_>>(),
+                None,
+                &mut outputs,
+            )?;
+            results.extend(outputs);
+        }
+        Ok(results)
     }
 
     /// Runs `plan`, which writes `outputs`. Scratch memory starts as poison.

@@ -21,6 +21,7 @@ mod plans;
 mod probe;
 mod range;
 mod released;
+mod rowwise;
 mod scans;
 mod segments;
 mod selection;
@@ -34,11 +35,13 @@ use std::sync::LazyLock;
 use cubefold_testkit::lane::Lane;
 use prelude::*;
 
-/// The library's prelude, with a `reduce` that plans for this lane.
+/// The library's prelude, with builders that plan for this lane.
 mod prelude {
-    use cubefold_kernels::op::Reducer;
+    use cubefold_kernels::adapt::Elementwise;
+    use cubefold_kernels::op::{Map, Reducer};
+    use cubefold_kernels::ops::rowwise::{CrossEntropy, Norm, Softmax};
     pub use cubefold_kernels::prelude::*;
-    use cubefold_kernels::{Reduction, Scan};
+    use cubefold_kernels::{Reduction, Rowwise, Scan};
 
     pub fn reduce<F: Reducer>(op: F) -> Reduction<F> {
         crate::LANE.adapt(cubefold_kernels::reduce(op))
@@ -46,6 +49,22 @@ mod prelude {
 
     pub fn scan<F: Op>(op: F) -> Scan<F> {
         crate::LANE.adapt_scan(cubefold_kernels::scan(op))
+    }
+
+    macro_rules! row_ops {
+        ($($name:ident $(<$map:ident>)? ($($argument:ident: $type:ty)?) -> $op:ty;)*) => {$(
+            pub fn $name $(<$map: Map>)? ($($argument: $type)?) -> Rowwise<'static, $op> {
+                crate::LANE.adapt_rows(cubefold_kernels::$name($($argument)?))
+            }
+        )*};
+    }
+
+    row_ops! {
+        softmax() -> Softmax;
+        cross_entropy() -> CrossEntropy;
+        layer_norm(epsilon: f64) -> Norm<true>;
+        rms_norm(epsilon: f64) -> Norm<false>;
+        elementwise<M>(map: M) -> Elementwise<M>;
     }
 }
 

@@ -69,3 +69,14 @@ pub fn shuffle<T: Scalar, N: Size, M: Size>(
     }
     from_scalars::<T, M>(picked)
 }
+
+/// Whether `mask` holds in every lane.
+#[cube]
+pub fn all<N: Size>(mask: Vector<bool, N>) -> bool {
+    let mut all = mask.extract(0usize);
+    #[unroll]
+    for lane in 1..N::value() {
+        all &= mask.extract(lane);
+    }
+    all
+}

@@ -2,6 +2,7 @@
 
 pub(super) mod fold;
 pub(super) mod list;
+pub(super) mod rowwise;
 pub(super) mod scan;
 pub(super) mod segments;
 pub(super) mod selection;

@@ -50,7 +50,7 @@ impl<'a> Checked<'a> {
                 shape.along_one_axis(op, Some(segmented.count()?))?;
                 segmented.check_within(shape.count)?;
             }
-            (Method::Fold(_), None) => {}
+            (Method::Fold(_) | Method::Rows, None) => {}
         }
 
         let outputs = problem.outputs(&shape, &dtypes, hardware)?;

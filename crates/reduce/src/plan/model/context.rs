@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use super::{Dim, FoldOperands, Geometry, Hardware, PerOperand, Sharing, Strategy, View, require};
+use super::{
+    Dim, FoldOperands, Geometry, Hardware, PassOperand, PerOperand, Sharing, Strategy, View,
+    require,
+};
 use crate::Result;
 use crate::config::{Reader, SegmentPass};
 use crate::op::Signature;
@@ -27,6 +30,8 @@ pub(crate) struct PassContext<'a> {
     /// Whether an op that is not commutative takes the elements from the far end.
     pub reverse: bool,
     pub level: Option<Level<'a>>,
+    /// A bit for each source that has a value for each cell, and so is small.
+    pub small_sources: u32,
 }
 
 /// The segments, as one pass sees them.
@@ -62,13 +67,14 @@ impl<'a> PassContext<'a> {
             invariant: false,
             reverse: false,
             level: None,
+            small_sources: 0,
         }
     }
 
     /// Goes on to the `states` that this pass wrote.
     pub fn read_states(&mut self, states: FoldOperands) {
         self.largest = self.largest.max(states.pitch() * states.list().len());
-        (self.sources, self.strategy) = (states, Strategy::default());
+        (self.sources, self.strategy, self.small_sources) = (states, Strategy::default(), 0);
     }
 
     /// Forces what keeps the order of a fold: each cell has one lane of one unit.
@@ -95,7 +101,12 @@ impl<'a> PassContext<'a> {
 
     /// The size of the widest element that is read.
     pub fn element_bytes(&self) -> usize {
-        self.sources.list().iter().map(|source| source.dtype.size()).max().unwrap_or(1)
+        self.large_sources().map(|(_, source)| source.dtype.size()).max().unwrap_or(1)
+    }
+
+    /// The sources that are not small, with their places.
+    pub fn large_sources(&self) -> impl Iterator<Item = (usize, &PassOperand)> {
+        self.sources.list().iter().enumerate().filter(|(at, _)| self.small_sources >> at & 1 == 0)
     }
 
     /// The fewest elements that are worth a state in scratch memory.

@@ -10,6 +10,7 @@ mod operands;
 mod plan;
 mod problem;
 mod rearrange;
+mod rows;
 mod scan;
 mod segmented;
 mod states;
@@ -19,6 +20,6 @@ mod view;
 
 pub(crate) use list::*;
 pub use scan::*;
-pub(crate) use {checked::*, config::*, context::*, geometry::*};
+pub(crate) use {checked::*, config::*, context::*, geometry::*, rows::*};
 pub use {hardware::*, operands::*, plan::*, problem::*, segmented::*, states::*, strategy::*};
 pub use {types::check_reach, view::*};

@@ -184,28 +184,33 @@ impl<'a> Problem<'a> {
         hardware: &Hardware,
     ) -> Result<SmallVec<[View; 2]>> {
         let expected = shape.result_shape();
-        let Some(given) = self.outputs else {
-            let dense = |&dtype: &ElemType| {
-                let bytes = shape.output_len() * dtype.size() as u128;
-                within("an output's size in bytes", bytes, hardware.max_buffer_bytes)?;
-                Ok(View::dense(dtype, &expected))
-            };
-            return dtypes.iter().map(dense).collect();
+        let output = |(at, &dtype)| self.output(at, &expected, dtype, hardware);
+        dtypes.iter().enumerate().map(output).collect()
+    }
+
+    /// The caller's output `at` once checked to have the shape `expected`, or a dense one of `dtype`.
+    pub(crate) fn output(
+        &self,
+        at: usize,
+        expected: &[usize],
+        dtype: ElemType,
+        hardware: &Hardware,
+    ) -> Result<View> {
+        let Some(output) = self.outputs.map(|given| &given[at]) else {
+            let times = |bytes: u128, &len: &usize| bytes.saturating_mul(len as u128);
+            let bytes = expected.iter().fold(dtype.size() as u128, times);
+            within("an output's size in bytes", bytes, hardware.max_buffer_bytes)?;
+            return Ok(View::dense(dtype, expected));
         };
-        for (at, output) in given.iter().enumerate() {
-            let operand = Operand::Output(at);
-            output.check(operand)?;
-            if output.shape[..] != expected[..] {
-                return Err(Error::OutputShape {
-                    operand,
-                    expected: expected.to_vec(),
-                    got: output.shape.to_vec(),
-                });
-            }
-            if output.may_overlap_itself() {
-                return Err(Error::SelfOverlap { operand });
-            }
+        let operand = Operand::Output(at);
+        output.check(operand)?;
+        if output.shape[..] != *expected {
+            let (expected, got) = (expected.to_vec(), output.shape.to_vec());
+            return Err(Error::OutputShape { operand, expected, got });
         }
-        Ok(given.into())
+        if output.may_overlap_itself() {
+            return Err(Error::SelfOverlap { operand });
+        }
+        Ok(output.clone())
     }
 }

@@ -93,7 +93,8 @@ impl PassConfig<'_> {
     fn prove_aligned(&self, spec: &mut PassSpec, cells: usize, most_bytes: usize) {
         let width = self.load.width;
         for source in spec.sources.iter_mut().filter(|_| width > 1) {
-            source.vectors = self.reads_aligned(source.follows).then_some(width);
+            let fits = width * source.dtype.size() <= most_bytes;
+            source.vectors = (fits && self.reads_aligned(source.follows)).then_some(width);
         }
         for sink in spec.sinks.iter_mut().filter(|_| cells > 1 && !spec.atomic) {
             let (axis, output) = (self.geometry.cell_axis(), sink.follows);
@@ -108,7 +109,7 @@ impl PassConfig<'_> {
         let (axis, width) = (self.lane_axis(), self.load.width);
         let aligned = |start: &PerOperand| start.inputs[input].is_multiple_of(width);
         match self.load.regime {
-            Regime::PeeledRows => true,
+            Regime::PeeledRows => input == 0,
             Regime::Rows | Regime::ShortSegments(_) if self.context.level.is_some() => false,
             Regime::PackedRows => self.batch_starts().all(aligned),
             _ if axis.strides.inputs[input] != 1 => false,

@@ -108,7 +108,9 @@ impl<'a> PassConfig<'a> {
         let (context, span) = (&self.context, self.geometry.span());
         let peels = large
             && context.reads_elements()
-            && context.sources.strided() == 1
+            // The other inputs must not move along the row.
+            && span.strides.inputs[1..].iter().all(|&stride| stride == 0)
+            && self.geometry.lead == 0
             && self.geometry.stride(span) == 1
             && span.len * context.element_bytes() >= policy.peeled_bytes
             && !context.invariant

@@ -6,8 +6,9 @@ mod elements;
 mod fold;
 mod list;
 mod loads;
+mod rowwise;
 mod scan;
 mod tiling;
 
 pub(crate) use {builder::*, fold::*, tiling::TILES_PER_RUN};
-pub(crate) use {list::*, scan::*};
+pub(crate) use {list::*, rowwise::*, scan::*};

@@ -4,6 +4,7 @@
 
 use cubefold_tile::DrainPlan;
 
+use super::RowPolicy;
 use super::{Policy, Rules, ScanPolicy, ScanSharing, Schedule, SelectPolicy, VectorAccess};
 use crate::Result;
 use crate::config::{Reader, Regime, RowOrder, SegmentPass};
@@ -117,6 +118,7 @@ pub(super) fn policy(cores: usize, vector_bytes: usize) -> Policy {
             merge_len: 2 * SORTED_RUN_LEN,
             prefilters_insertion: true,
         },
+        rows: RowPolicy::Cache { lanes },
         rules: Box::new(Cpu { cores, select_lanes }),
     }
 }

@@ -5,6 +5,7 @@ use cubefold_tile::{CubeLayout, DrainPlan, Team};
 use super::{
     Policy, Rules, ScanPolicy, ScanSharing, ScanTeams, Schedule, SelectPolicy, VectorAccess,
 };
+use super::{RegisterPolicy, RowPolicy};
 use crate::Result;
 use crate::config::{Reader, Regime};
 use crate::plan::model::{Dim, Hardware, PassConfig, PassContext, Sharing, require};
@@ -116,6 +117,14 @@ impl Gpu {
                 merge_len: 8,
                 prefilters_insertion: true,
             },
+            rows: RowPolicy::Registers(RegisterPolicy {
+                load_bytes: LOAD_BYTES,
+                // A cube of 512 has 128 registers for each unit.
+                held: 64,
+                largest_team: team(512),
+                cube_units: floor_power_of_two(self.cube_units.min(hardware.max_units)),
+                resident_units: self.resident_units,
+            }),
             rules: Box::new(self),
         }
     }

@@ -4,6 +4,7 @@ mod choose;
 mod cpu;
 mod emulated;
 mod gpu;
+mod rows;
 mod value;
 
-pub(crate) use value::*;
+pub(crate) use {rows::*, value::*};

@@ -38,6 +38,7 @@ pub(crate) struct Policy {
     pub gathered_len: Option<usize>,
     pub scan: ScanPolicy,
     pub select: SelectPolicy,
+    pub rows: RowPolicy,
     pub rules: Box<dyn Rules>,
 }
 
@@ -102,6 +103,27 @@ pub(crate) struct ScanTeams {
     pub line_bytes: usize,
     /// A smaller input is not split just to fill the device.
     pub split_bytes: usize,
+}
+
+/// Where a device keeps a row between a row op's visits to it.
+#[derive(Clone, Copy)]
+pub(crate) enum RowPolicy {
+    /// In the cache of one unit, whose vectors have this many lanes.
+    Cache { lanes: usize },
+    /// In the registers of a team.
+    Registers(RegisterPolicy),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct RegisterPolicy {
+    pub load_bytes: usize,
+    /// The most elements that a unit holds.
+    pub held: usize,
+    pub largest_team: usize,
+    /// The units in a cube of smaller teams.
+    pub cube_units: usize,
+    /// The units that keep the device busy.
+    pub resident_units: usize,
 }
 
 /// The numbers of top-k, the k-th value and the median.

@@ -7,10 +7,10 @@ use cubefold_tile::{CellRead, CubeLayout, DrainPlan};
 
 use super::kernel::fold;
 use crate::config::{FoldConfig, Regime, SegmentPass};
-use crate::index::{Axis, Declarer, FIRST_INPUT, IterSpace, IterSpaceExpand, POSITION};
+use crate::index::{Declarer, IterSpace, IterSpaceExpand, POSITION};
 use crate::index::{JoiningExpand, SegmentingExpand, TaskSplitExpand};
 use crate::op::Signature;
-use crate::routines::{Arguments, Routine, TensorRefs};
+use crate::routines::{Arguments, Routine, TensorRefs, shown_axes};
 
 /// This many units can have 128 registers each, and some of them load while the others compute.
 const RESIDENT_UNITS: usize = 512;
@@ -114,8 +114,8 @@ impl Routine for FoldConfig {
             write!(f, "{pass:?} segments, in pieces of {}: ", 1u64 << space.segments.piece_bits)?;
         }
         let (load, how, layout) = (self.load, self.accumulation, self.layout());
-        let kept = axes(&space.cells, &space.batches);
-        writeln!(f, "keep [{kept}], reduce [{}]", axes(&space.span, &space.lines))?;
+        let kept = shown_axes(&space.cells, &space.batches);
+        writeln!(f, "keep [{kept}], reduce [{}]", shown_axes(&space.span, &space.lines))?;
 
         let regime = match load.regime {
             Regime::Rows | Regime::ShortSegments(_) | Regime::Columns(_) => "",
@@ -143,11 +143,4 @@ impl Routine for FoldConfig {
         }
         Ok(())
     }
-}
-
-/// Axes as `length:stride` in the first input, the fastest first.
-fn axes(first: &Axis, rest: &[Axis]) -> String {
-    let shown = [first].into_iter().chain(rest.iter().filter(|axis| axis.len != 1));
-    let text = shown.map(|axis| format!("{}:{}", axis.len, axis.strides.operands[FIRST_INPUT]));
-    text.collect::<Vec<_>>().join(" ")
 }
