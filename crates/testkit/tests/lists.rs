@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use cubecl::prelude::KernelMetadata;
-use cubefold_kernels::dtype::{BF16, BOOL, E4M3, F32, I32};
+use cubefold_kernels::dtype::{BF16, BOOL, E4M3, F32, I32, U32};
 use cubefold_kernels::ops::L2Norm;
 use cubefold_kernels::{Hardware, Plan};
 use cubefold_reduce::plan::ListMode::{Each, Together};
@@ -47,6 +47,18 @@ fn narrow_types_share_a_list() {
         let floats = if device == Described::Webgpu { [E4M3, F32] } else { [E4M3, BF16] };
         for (op, dtypes) in [("var_mean", &floats[..]), ("mean", &[BOOL]), ("argmin", &[I32])] {
             interpret(device, &ListTrial::new(op, Each, Data::Spread).with_random(12, dtypes, 1));
+        }
+    }
+}
+
+#[test]
+fn an_op_that_is_not_commutative_keeps_the_order_of_the_list() {
+    for device in [Described::H100, Described::Webgpu, Described::Cpu64] {
+        for mode in [Together, Each] {
+            let trial = ListTrial::new("matrix_product", mode, Data::Spread)
+                .with(U32, &[3001], Layout::default())
+                .with(U32, &[0], Layout::default());
+            interpret(device, &trial.with_random(10, &[U32], 4));
         }
     }
 }

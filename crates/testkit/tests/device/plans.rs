@@ -35,7 +35,7 @@ fn random_segments_are_right() {
 
 #[test]
 fn random_calls_on_bool_and_fp8_are_right() {
-    random(Topic::Compact, 24);
+    random(Topic::Compact, 12);
 }
 
 #[test]

@@ -32,6 +32,9 @@ impl<'a> Groups<'a> {
         context: &PassContext<'a>,
         geometry: &Geometry,
     ) -> Result<bool> {
+        if most_tasks == 0 {
+            return Ok(false);
+        }
         let [dense, strided] = self.for_types(policy, context)?;
         let mut entry = Entry {
             sources: context.sources.list().clone(),

@@ -29,6 +29,9 @@ struct Folded {
 
 impl<'a> Passes<'a> {
     pub fn push(&self, builder: &mut PassBuilder, results: Destination) -> Result<()> {
+        if !self.call.signature.commutative {
+            return self.push_in_order(builder, results);
+        }
         let mut merging = self.context.clone();
         merging.read_states(FoldOperands::states(&self.call.signature, 0, BufferId::Scratch));
         let merge = ListPass::new(&builder.policy, merging.clone(), EntryKind::States)?;
@@ -56,14 +59,35 @@ impl<'a> Passes<'a> {
         }
     }
 
-    /// Adds the passes that fold each member to at most `most_states`.
-    fn fold(&self, builder: &mut PassBuilder, most_states: usize) -> Result<Folded> {
+    /// A batch shares its elements among lanes and units, so an op that keeps its order gets an
+    /// ordinary fold for each member.
+    fn push_in_order(&self, builder: &mut PassBuilder, results: Destination) -> Result<()> {
+        let origin = self.outputs(|view| view.offset);
+        if !self.each {
+            let (Folded { states, len, .. }, mut merging) =
+                (self.fold(builder, 0)?, self.context.clone());
+            merging.read_states(states);
+            let all = Geometry::of_states(origin, Dims::new(), len, 1);
+            return fold::chain(builder, merging, all, results);
+        }
+        let step = self.outputs(|view| view.strides[0]);
+        for (member, read) in self.reads().enumerate() {
+            let (context, mut geometry) = read?;
+            geometry.origin.outputs = origin.join(step.times(member), usize::wrapping_add).outputs;
+            let to = Destination::new(results.sinks.clone(), results.init);
+            fold::chain(builder, context, geometry, to)?;
+        }
+        Ok(())
+    }
+
+    /// Adds the passes that fold each member to states: `most_batched` at most in a batch, or else one.
+    fn fold(&self, builder: &mut PassBuilder, most_batched: usize) -> Result<Folded> {
         let (mut groups, mut alone) = (Groups::default(), Vec::new());
         for (member, read) in self.reads().enumerate() {
             let (context, geometry) = read?;
             let policy = &builder.policy;
             if geometry.count() > 0
-                && !groups.add(policy, (member, most_states), &context, &geometry)?
+                && !groups.add(policy, (member, most_batched), &context, &geometry)?
             {
                 alone.push((member, context, geometry));
             }
@@ -106,7 +130,8 @@ impl<'a> Passes<'a> {
             let first = self.call.signature.needs_positions.then_some(position);
             position += if self.each { 0 } else { count };
             let sources = FoldOperands::Tensors(self.members.sources(member));
-            let context = PassContext { sources, count, ..self.context.clone() };
+            let first_index = first.unwrap_or(0);
+            let context = PassContext { sources, count, first_index, ..self.context.clone() };
             Ok((context, self.members.geometry(member, first)?))
         })
     }
