@@ -367,3 +367,11 @@ fn a_row_op_overwrites_a_view_and_leaves_its_gaps() -> Result<(), Error> {
     assert_eq!(x.slice(s![.., ..;2]), before.slice(s![.., ..;2]));
     Ok(())
 }
+
+#[test]
+fn a_scan_overwrites_its_input_and_nothing_between() {
+    let mut x = Array2::from_elem((100_000, 4), 1i32);
+    scan(Sum).axis(0).eval_in_place(x.slice_mut(s![.., 1..])).unwrap();
+    let expected = |(row, column)| if column == 0 { 1 } else { row as i32 + 1 };
+    assert!(x == Array2::from_shape_fn(x.dim(), expected));
+}

@@ -13,6 +13,8 @@ use crate::api::operands::Inputs;
 use crate::api::reduction::{Reduction, reduce};
 use crate::api::scan_stream::ScanStream;
 use crate::api::segments::Segments;
+#[cfg(feature = "cpu")]
+use crate::{api::eval, host::view::HostViewMut, op::One};
 
 /// Starts a scan along the last axis: each result is `op` of the elements up to its own.
 ///
@@ -248,5 +250,26 @@ impl<F: Op> Scan<F> {
         shapes: impl IntoIterator<Item = impl AsRef<[usize]>>,
     ) -> Result<()> {
         self.0.warm_up(dtypes, shapes)
+    }
+}
+
+#[cfg(feature = "cpu")]
+impl<F: Op<Outputs = One>> Scan<F> {
+    /// As [`Self::eval`], but the results overwrite `data`, the op's one input.
+    ///
+    /// ```
+    /// # use cubefold_kernels::prelude::*;
+    /// let mut counts = [3u32, 0, 4, 1];
+    /// scan(Sum).exclusive().eval_in_place(&mut counts)?;
+    /// assert_eq!(counts, [0, 3, 3, 7]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// It has those of [`Self::eval_into`].
+    pub fn eval_in_place<'a>(&self, data: impl Into<HostViewMut<'a>>) -> Result<()> {
+        let data = data.into();
+        eval::eval_in_place(&self.0.op, &self.0.options, &[data.0.clone()], data)
     }
 }

@@ -64,6 +64,28 @@ fn every_regime_keeps_the_order_at_a_large_size() {
 }
 
 #[test]
+fn narrow_columns_keep_the_order_in_both_directions_and_by_segments() {
+    for (columns, reverse) in [(2, true), (3, false), (7, true)] {
+        let mut trial = scanning("matrix_product", &[2, 50_001, columns], 1);
+        (trial.dtype, trial.args.reverse) = (dtype::U32, reverse);
+        trial.offsets = (columns == 2).then(|| vec![3, 3, 20, 21, 40_000]);
+        trial.strategy.split = (columns == 7).then_some(3);
+        check(&trial);
+    }
+}
+
+#[test]
+fn outputs_that_bypass_the_cache_are_right() {
+    if !LANE.hardware.is_cpu() {
+        skip("only a CPU has streaming stores");
+        return;
+    }
+    for (shape, axis) in [([1, 3_200_001], 1), ([400_001, 8], 1), ([3201, 1024], 0)] {
+        check(&Trial { dtype: dtype::U32, ..scanning("matrix_product", &shape, axis) });
+    }
+}
+
+#[test]
 fn a_scan_in_place_gives_the_bits_of_a_new_output() {
     for (shape, axis) in REGIMES {
         let (x, sums) = (floats(&noise(shape[0] * shape[1], 5), &shape), scan(Sum).axis(axis));

@@ -76,6 +76,7 @@ impl<'a> ScanPass<'a> {
             epilogue: job.epilogue,
             reverse: job.reverse,
             segmented: job.offsets.is_some(),
+            streams: false,
             blocked: !policy.has_teams(),
             block_vectors: 1,
             levels: if signature.rounds() { policy.scan.levels } else { 0 },
@@ -144,7 +145,7 @@ impl<'a> ScanPass<'a> {
         let ScanPolicy { row_tile, column_tile, tile_bytes, tiled_bytes, .. } = policy.scan;
         let wanted = match (context.bytes(geometry) >= tiled_bytes, across) {
             (false, _) => 1,
-            (true, true) => column_tile,
+            (true, true) => column_tile[usize::from(cells.len <= width)],
             (true, false) => row_tile[usize::from(context.signature.is_light())],
         };
         let held = tile_bytes / (context.signature.state_bytes() * lanes);
@@ -153,12 +154,18 @@ impl<'a> ScanPass<'a> {
         let tile =
             (states * lanes / width).clamp(1, span.len.div_ceil(per_vector).next_power_of_two());
         let packs = self.is_packable(policy, native, aligned);
+        let joined = self.joined_tile(policy, native).filter(|_| across);
 
         let (load, len) = (&mut self.config.load, self.geometry.span().len);
         if packs {
             (load.regime, load.width, load.tile, load.run) =
                 (Regime::PackedRows, native, len, None);
             (self.config.lanes, self.config.levels) = (native, 0);
+        } else if let Some(tile) = joined {
+            (load.regime, load.width, load.tile) =
+                (Regime::JoinedRows(RowOrder::Adjacent), native, tile);
+            (self.config.lanes, self.config.block_vectors) =
+                (native, self.geometry.cell_axis().len);
         } else {
             load.regime = if across { Regime::Columns(RowOrder::Adjacent) } else { Regime::Rows };
             (load.width, load.tile) = (width, strategy.tile.unwrap_or(tile));
@@ -167,27 +174,44 @@ impl<'a> ScanPass<'a> {
         Ok(())
     }
 
-    /// Whether the cells are short rows that lie end to end in every tensor.
+    /// Whether the stretches of `inner` lie end to end along `outer`, in the inputs and the outputs
+    /// of a large pass whose loads are not forced.
+    fn may_reshape(&self, policy: &Policy, inner: &Dim, outer: &Dim) -> bool {
+        let Self { context, geometry, .. } = self;
+        let dense =
+            |at: usize| (inner.strides.outputs[at], outer.strides.outputs[at]) == (1, inner.len);
+        let forced = context.strategy;
+        context.reads_elements()
+            && context.bytes(geometry) >= policy.reshaped_bytes
+            && context.is_dense(inner, outer)
+            && (0..context.signature.outputs.len()).all(dense)
+            && (forced.reader, forced.width, forced.tile) == (None, None, None)
+    }
+
+    /// Whether the cells are short rows, to be taken `width` at a time.
     fn is_packable(&self, policy: &Policy, width: usize, aligned: bool) -> bool {
         let Self { context, geometry, job, .. } = self;
         let (span, cells) = (geometry.span(), geometry.cell_axis());
-        let dense =
-            |at: usize| (span.strides.outputs[at], cells.strides.outputs[at]) == (1, span.len);
-        let forced = context.strategy;
-        context.reads_elements()
+        self.may_reshape(policy, span, cells)
             && job.seeds.is_none()
             && job.epilogue != Epilogue::Total
-            && context.bytes(geometry) >= policy.reshaped_bytes
             && width > 1
             && (2..=policy.packed_len[0]).contains(&span.len)
             // Where a unit takes its vectors apart, it gains nothing by having several rows.
             && !(aligned && span.len.is_multiple_of(width))
             && span.len * width * context.signature.state_bytes() <= 2 * policy.scan.tile_bytes
             && cells.len >= 4 * width
-            && context.is_dense(span, cells)
-            && (0..context.signature.outputs.len()).all(dense)
-            && (forced.reader, forced.width, forced.tile) == (None, None, None)
-            && (forced.sharing, forced.split) == (None, None)
+            && (context.strategy.sharing, context.strategy.split) == (None, None)
+    }
+
+    /// The vectors in a tile, if the cells are columns too narrow for vectors of their own.
+    fn joined_tile(&self, policy: &Policy, width: usize) -> Option<usize> {
+        let (span, cells) = (self.geometry.span(), self.geometry.cell_axis());
+        let narrow = (2..=policy.scan.joined_len).contains(&cells.len) && span.len >= 4 * width;
+        let held = policy.scan.tile_bytes / (self.context.signature.state_bytes() * width);
+        let states = (held.min(policy.scan.row_tile[0]) / cells.len).max(1);
+        let fits = cells.len <= 2 * held && self.may_reshape(policy, cells, span);
+        (narrow && fits).then_some(cells.len << states.ilog2())
     }
 
     /// The states that it takes to cover the cell axis.
@@ -211,17 +235,21 @@ impl<'a> ScanPass<'a> {
         let (vectors, batches) = (self.cell_vectors(), geometry.batches());
         let [least, most] = match self.is_down_columns() {
             true => block_bytes.map(|bytes| bytes / context.signature.state_bytes() / config.lanes),
+            false if config.interleaved() > 1 => [vectors; 2],
             false => [1, vectors],
         };
         let (least, most) = (least.max(1), most.max(2));
         let long = self.len() >= units * self.least_part_len();
-        let most_blocks = if long { (vectors / least).max(1) } else { vectors };
+        let most_blocks =
+            if long || config.interleaved() > 1 { (vectors / least).max(1) } else { vectors };
         let even = |blocks: &usize| (blocks * batches).is_multiple_of(units);
         let fewest = vectors.div_ceil(most);
         let blocks = (fewest..).find(even).unwrap_or(fewest).min(most_blocks.max(fewest));
 
         self.block_len = vectors.div_ceil(blocks) * config.cells_per_state();
-        self.config.block_vectors = if self.is_down_columns() && vectors > 1 { most } else { 1 };
+        if self.is_down_columns() && vectors > 1 {
+            self.config.block_vectors = most;
+        }
         self.config.layout.units = units;
         self.pieces = (units / (blocks * batches)).max(1);
         Ok(self.pieces)
@@ -319,6 +347,7 @@ impl<'a> ScanPass<'a> {
     ) -> Result<()> {
         let Self { context, geometry, job, mut config, block_len, .. } = self.clone();
         config.load.table.finishes = !sinks.are_states();
+        config.streams = config.load.table.finishes && self.streams(builder);
         let cells = geometry.cell_axis().len;
         // Padding keeps the units that work side by side on one row.
         let blocks = cells.div_ceil(block_len).next_multiple_of(config.layout.team.stride);
@@ -362,6 +391,24 @@ impl<'a> ScanPass<'a> {
         builder.push(&context, Scan { config, numbers }, &geometry, &spec)
     }
 
+    /// Whether the outputs are large, and written as whole cache lines in long, aligned stretches.
+    fn streams(&self, builder: &PassBuilder) -> bool {
+        let Self { context, geometry, config, job, .. } = self;
+        let (span, cells, width) = (geometry.span(), geometry.cell_axis(), config.load.width);
+        let axis = if config.reads_across() { cells } else { span };
+        let outputs = &axis.strides.outputs[..context.signature.outputs.len()];
+        let bytes = (geometry.cells() * span.len).saturating_mul(job.written_bytes * outputs.len());
+        let [least, least_stretch] = builder.policy.scan.streamed_bytes;
+        let end_to_end = config.is_packed() || config.interleaved() > 1 || geometry.cells() == 1;
+        let long = axis.len.is_multiple_of(width) && axis.len * job.written_bytes >= least_stretch;
+        // An input that is overwritten is in the cache already.
+        builder.plan.in_place.iter().all(Option::is_none)
+            && bytes >= least
+            && outputs.iter().all(|&stride| stride == 1)
+            && builder.policy.vectors == VectorAccess::Anywhere { lanes: width }
+            && (end_to_end || long)
+    }
+
     fn prove_vectors(&self, spec: &mut PassSpec, most_bytes: usize) {
         let (mut geometry, width) = (self.geometry.clone(), self.config.load.width);
         if self.config.is_packed() {
@@ -390,6 +437,7 @@ impl<'a> ScanPass<'a> {
                 let rows = wanted.div_ceil(self.block_len.min(cells.len));
                 (span, rows.next_multiple_of(config.load.tile))
             }
+            Regime::JoinedRows(_) => (span, wanted / cells.len),
             _ if span.len < wanted && cells.len > 1 => (cells, wanted.div_ceil(span.len)),
             _ => (span, wanted),
         };

@@ -99,12 +99,16 @@ pub(super) fn policy(cores: usize, vector_bytes: usize) -> Policy {
         gathered_len: Some(16),
         scan: ScanPolicy {
             row_tile: [8, 4],
-            column_tile: 4,
+            // More rows of wide columns are more streams than the cache can follow.
+            column_tile: [4, 16],
+            joined_len: 7,
             tile_bytes: 24 * 4 * lanes,
             tiled_bytes: RESHAPED_BYTES,
             levels: 12,
             most_rounds: [usize::MAX; 2],
             prefetch_bytes: 4 << 10,
+            // Wide columns and short rows were 1.4 to 2.5x as fast that way.
+            streamed_bytes: [12 << 20, 256],
             sharing: ScanSharing::Threads { block_bytes: [1 << 10, 8 << 10] },
         },
         select: SelectPolicy {

@@ -89,13 +89,15 @@ impl Gpu {
             scan: ScanPolicy {
                 // The longer a unit's stretch, the fewer shuffles each element pays for.
                 row_tile: [16, 16],
-                column_tile: 2 * TILE,
+                column_tile: [2 * TILE; 2],
+                joined_len: 0,
                 tile_bytes: 48 * 4,
                 tiled_bytes: 128 << 10,
                 levels: 0,
                 // For lavapipe's limit on loops: each element can search the offsets.
                 most_rounds: [1024, 32],
                 prefetch_bytes: 0,
+                streamed_bytes: [usize::MAX; 2],
                 sharing: ScanSharing::Teams(ScanTeams {
                     cube_units: self.cube_units,
                     busy_units: self.resident_units,

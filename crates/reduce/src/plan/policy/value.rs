@@ -66,8 +66,10 @@ pub(crate) enum VectorAccess {
 pub(crate) struct ScanPolicy {
     /// The consecutive steps that a lane takes along a row: for any op, and for a light one.
     pub row_tile: [usize; 2],
-    /// The same down columns.
-    pub column_tile: usize,
+    /// The same down columns: for many vectors of them, and for one.
+    pub column_tile: [usize; 2],
+    /// The most columns that are read as one row.
+    pub joined_len: usize,
     /// The most bytes of state in a tile, which a unit keeps in registers.
     pub tile_bytes: usize,
     /// A smaller input has tiles of one vector, which compile faster.
@@ -77,6 +79,9 @@ pub(crate) struct ScanPolicy {
     /// The most tiles that one unit takes: of a plain scan, and of one by segments.
     pub most_rounds: [usize; 2],
     pub prefetch_bytes: usize,
+    /// Outputs bypass the cache from the first of these sizes, where they are written in stretches
+    /// of at least the second.
+    pub streamed_bytes: [usize; 2],
     pub sharing: ScanSharing,
 }
 

@@ -19,7 +19,7 @@ pub enum Epilogue {
 /// Everything that selects the kernel of a scan, but its tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ScanConfig {
-    /// How it reads and writes: as `Rows`, `PackedRows` or `Columns`.
+    /// How it reads and writes: as `Rows`, `PackedRows`, `Columns` or `JoinedRows`.
     pub load: LoadConfig,
     /// The lanes of a state: the width of a vector, or 1 where a unit takes its rows apart.
     pub lanes: usize,
@@ -31,18 +31,30 @@ pub struct ScanConfig {
     pub reverse: bool,
     /// Whether each state has one more slot, for the start of its segment.
     pub segmented: bool,
+    /// Whether whole tiles are stored past the cache.
+    pub streams: bool,
     /// Whether a task has many rows, or many vectors of columns.
     pub blocked: bool,
-    /// The most vectors of columns in a task.
+    /// The most states of columns in a task.
     pub block_vectors: usize,
     /// The levels of the tree in which a unit adds up its runs.
     pub levels: usize,
 }
 
 impl ScanConfig {
-    /// Whether the lanes of a vector are neighbours along the axis, and of one cell.
+    /// Whether the lanes of a state are neighbours along the axis, and of one cell.
     pub fn along_rows(&self) -> bool {
-        self.load.regime.is_parallel()
+        self.load.regime.is_parallel() || self.load.regime.joins_rows()
+    }
+
+    /// Whether the lanes of a vector in memory are neighbouring cells.
+    pub fn reads_across(&self) -> bool {
+        matches!(self.load.regime, Regime::Columns(_) | Regime::JoinedRows(_))
+    }
+
+    /// The narrow columns that lie interleaved in a tile, and are each scanned as a row.
+    pub fn interleaved(&self) -> usize {
+        if self.load.regime.joins_rows() { self.block_vectors } else { 1 }
     }
 
     /// Whether a tile is whole rows, so that nothing is carried.
@@ -57,7 +69,7 @@ impl ScanConfig {
 
     /// The steps that a unit takes in one tile.
     pub fn tile_len(&self) -> usize {
-        self.load.tile * self.load.width / self.cells_per_state()
+        self.load.tile * self.load.width / self.cells_per_state() / self.interleaved()
     }
 
     /// The steps that a team takes in one round of tiles.
@@ -65,9 +77,9 @@ impl ScanConfig {
         self.tile_len() * self.layout.team.size
     }
 
-    /// The states in a tile: the consecutive steps that each lane has.
+    /// The states that a cell has in a tile: the consecutive steps that each lane has.
     pub fn states(&self) -> usize {
-        self.load.tile * self.load.width / self.lanes
+        self.load.tile * self.load.width / self.lanes / self.interleaved()
     }
 
     pub(super) fn scans_lanes(&self) -> bool {

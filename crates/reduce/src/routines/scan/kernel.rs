@@ -16,7 +16,7 @@ use super::carry::Carry;
 use super::config::{Epilogue, ScanConfig, ScanNumbers};
 use super::restarts::Restarts;
 use super::tile::{Steps, Tile};
-use crate::config::{LoadConfig, Regime};
+use crate::config::LoadConfig;
 use crate::index::{IterSpace, Offsets, Run, Task, team_number};
 use crate::memory::{Role, TensorRef};
 use crate::op::{self, Index, Indices, Item, in_order};
@@ -61,6 +61,9 @@ pub(super) fn scan(
             scanner.scan_cells(&task, 0usize);
         }
     }
+    if config.streams {
+        scanner.writer.end_streaming();
+    }
 }
 
 #[cube]
@@ -85,8 +88,7 @@ impl Scanner {
             }
         }
         let (along, across) = (&space.span.strides, &space.cells.strides);
-        let columns = comptime!(matches!(config.load.regime, Regime::Columns(_)));
-        let lanes = if columns { across.clone() } else { along.clone() };
+        let lanes = if comptime!(config.reads_across()) { across.clone() } else { along.clone() };
         let totals = comptime!(config.epilogue == Epilogue::Total);
         let written = if totals { across.clone() } else { lanes.clone() };
         Scanner {
@@ -125,7 +127,7 @@ impl Scanner {
         let vectors = if comptime!(config.block_vectors == 1) {
             1usize.runtime()
         } else {
-            int::div_ceil::<usize>(task.cells, config.load.width)
+            int::div_ceil::<usize>(task.cells, comptime!(config.cells_per_state()))
         };
         let mut carry = Carry::new(config);
         for vector in 0..vectors {
@@ -143,7 +145,9 @@ impl Scanner {
                 } else {
                     State::empty()
                 };
-                for vector in 0..vectors {
+                let tiles =
+                    if comptime!(config.interleaved() > 1) { 1usize.runtime() } else { vectors };
+                for vector in 0..tiles {
                     let (origin, cells) = self.cells(task, first, vector);
                     let tile = Tile::new(&self.space, &origin, steps, cells);
                     self.scan_tile(&tile, &starts, &mut carry, vector);
@@ -208,36 +212,32 @@ impl Scanner {
 
     fn scan_tile(&self, tile: &Tile, starts: &State, carry: &mut Carry, vector: usize) {
         let config = comptime!(self.config);
-        let (combiner, last) = (config.load.table.combiner, comptime!(config.states() - 1));
-        let states = self.lift(tile, starts);
-        let own = running(&states, combiner);
-        if comptime!(config.is_packed()) {
-            self.store(tile, starts, &State::identity(combiner, config.lanes), &own);
-        } else {
-            let shared = comptime!(config.scans_lanes() || config.layout.team.size > 1);
-            let peers = among_peers(own.index(last), config);
-            let carried = carry.get(vector);
-            let before = if shared { carried.combine(&peers.before, combiner) } else { carried };
-            if comptime!(config.epilogue == Epilogue::Total) {
-                carry.add(vector, &peers.total);
-            } else if comptime!(config.load.run.is_some()) {
-                // Each result meets the carry only once, and so is rounded only once at its size.
-                let mut prefixes = Sequence::new();
-                #[unroll]
-                for k in 0..own.len() {
-                    prefixes.push(before.combine(own.index(k), combiner));
-                }
-                self.store(tile, starts, &before, &prefixes);
-                carry.add(vector, &peers.total);
-            } else {
-                let prefixes = running_from(&before, &states, combiner);
-                self.store(tile, starts, &before, &prefixes);
-                if shared {
-                    carry.add(vector, &peers.total);
-                } else {
-                    carry.set(vector, prefixes.index(last));
-                }
+        let (columns, len) = (comptime!(config.interleaved()), comptime!(config.states()));
+        let elements = tile.read(&self.loader);
+        let mut by_column = Sequence::<Sequence<State>>::new();
+        #[unroll]
+        for column in 0..columns {
+            let mut own = Sequence::new();
+            #[unroll]
+            for k in 0..len {
+                own.push(elements.index(comptime!(k * columns + column)).clone());
             }
+            let cell = comptime!(if config.reverse { columns - 1 - column } else { column });
+            let states = self.lift(tile, &own, starts);
+            let (before, prefixes) =
+                advance(&states, carry, int::add::<usize>(vector, cell), config);
+            if comptime!(config.epilogue != Epilogue::Total) {
+                by_column.push(self.results(tile, starts, &before, &prefixes));
+            }
+        }
+        if comptime!(config.epilogue != Epilogue::Total) {
+            let mut results = Sequence::new();
+            #[unroll]
+            for at in 0..comptime!(len * columns) {
+                let column = by_column.index(comptime!(at % columns));
+                results.push(column.index(comptime!(at / columns)).clone());
+            }
+            tile.write(&self.writer, &results);
         }
     }
 
@@ -251,15 +251,14 @@ impl Scanner {
         }
     }
 
-    /// The state of each element of `tile`.
-    fn lift(&self, tile: &Tile, starts: &State) -> Sequence<State> {
+    /// The state of each of the `elements` of `tile`.
+    fn lift(&self, tile: &Tile, elements: &Sequence<State>, starts: &State) -> Sequence<State> {
         let config = comptime!(self.config);
-        let elements = tile.read(&self.loader);
         let mut states = Sequence::new();
         #[unroll]
         for k in 0..elements.len() {
             let state = if config.load.table.lifts {
-                self.lift_one(tile, &elements, starts, k)
+                self.lift_one(tile, elements, starts, k)
             } else {
                 elements.index(k).clone()
             };
@@ -316,9 +315,15 @@ impl Scanner {
         }
     }
 
-    /// Finishes and writes the results of `tile`, given the state `before` each lane's stretch and
+    /// What is written for `tile`, given the state `before` each lane's stretch and
     /// the inclusive `prefixes`.
-    fn store(&self, tile: &Tile, starts: &State, before: &State, prefixes: &Sequence<State>) {
+    fn results(
+        &self,
+        tile: &Tile,
+        starts: &State,
+        before: &State,
+        prefixes: &Sequence<State>,
+    ) -> Sequence<State> {
         let config = comptime!(self.config);
         let exclusive = comptime!(config.epilogue == Epilogue::Exclusive);
         let mut results = Sequence::new();
@@ -335,7 +340,7 @@ impl Scanner {
                 state
             });
         }
-        tile.write(&self.writer, &results);
+        results
     }
 
     fn finish(&self, state: &State, steps: Indices, starts: &State, #[comptime] k: usize) -> State {
@@ -358,6 +363,44 @@ impl Scanner {
         let extents = State::of(self.index(start) - Indices::cast_from(self.earlier)).and(count);
         let end = self.space.first_index + self.space.count;
         op::finish(config.load.table, &own, &extents, end, exclusive)
+    }
+}
+
+/// Takes the carry of `vector` past a round in which this unit has `states`. Gives the state before
+/// the stretch in each lane, and the inclusive prefix of each of `states`.
+#[cube]
+fn advance(
+    states: &Sequence<State>,
+    carry: &mut Carry,
+    vector: usize,
+    #[comptime] config: ScanConfig,
+) -> (State, Sequence<State>) {
+    let (combiner, last) = (config.load.table.combiner, comptime!(config.states() - 1));
+    let own = running(states, combiner);
+    if comptime!(config.is_packed()) {
+        (State::identity(combiner, config.lanes), own)
+    } else {
+        let shared = comptime!(config.scans_lanes() || config.layout.team.size > 1);
+        let peers = among_peers(own.index(last), config);
+        let carried = carry.get(vector);
+        let before = if shared { carried.combine(&peers.before, combiner) } else { carried };
+        let mut prefixes = Sequence::<State>::new();
+        #[unroll]
+        for k in 0..comptime!(if config.epilogue == Epilogue::Total { 0 } else { last + 1 }) {
+            // Where the op rounds, each result meets the carry once, and so is rounded once at its size.
+            let prefix = if comptime!(config.load.run.is_some() || k == 0) {
+                before.combine(own.index(k), combiner)
+            } else {
+                prefixes.index(comptime!(k - 1)).combine(states.index(k), combiner)
+            };
+            prefixes.push(prefix);
+        }
+        if comptime!(shared || config.load.run.is_some() || config.epilogue == Epilogue::Total) {
+            carry.add(vector, &peers.total);
+        } else {
+            carry.set(vector, prefixes.index(last));
+        }
+        (before, prefixes)
     }
 }
 
@@ -384,20 +427,4 @@ fn running(states: &Sequence<State>, #[comptime] combiner: Combiner) -> Sequence
         prefixes.push(next);
     }
     prefixes
-}
-
-/// The same, going on from `before`.
-#[cube]
-fn running_from(
-    before: &State,
-    states: &Sequence<State>,
-    #[comptime] combiner: Combiner,
-) -> Sequence<State> {
-    let mut seeded = Sequence::<State>::new();
-    seeded.push(before.combine(states.index(0usize), combiner));
-    #[unroll]
-    for k in 1..states.len() {
-        seeded.push(states.index(k).clone());
-    }
-    running(&seeded, combiner)
 }

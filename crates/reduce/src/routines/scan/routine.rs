@@ -33,7 +33,7 @@ impl Routine for Scan {
     /// lanes, or a prefetch distance of 0.
     fn declare(&self, space: &IterSpace, to: &mut Declarer) -> Arguments {
         let Self { config, numbers } = *self;
-        let columns = matches!(config.load.regime, Regime::Columns(_));
+        let columns = config.reads_across();
         let position = |operand, _| operand == POSITION;
         let along_lanes = |lanes: bool| {
             move |operand, stride| {
@@ -81,6 +81,7 @@ impl Routine for Scan {
         writeln!(f, "scan [{len}:{stride}] of {cells} cells{reverse}{segmented}")?;
         let regime = match load.regime {
             Regime::Columns(_) => "Columns",
+            Regime::JoinedRows(_) => "JoinedRows",
             Regime::PackedRows => "PackedRows",
             _ => "Rows",
         };

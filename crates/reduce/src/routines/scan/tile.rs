@@ -9,7 +9,8 @@
 //! ```
 //!
 //! So a tile takes one scan across lanes, and not one for each vector. Where states have one lane,
-//! the same tile is 8 of them. Down columns, each row of a tile is a state as it lies.
+//! the same tile is 8 of them. Down columns, each row of a tile is a state as it lies. Narrow columns
+//! are transposed as one row, which leaves each with every second or third state, say.
 
 use cubecl::prelude::*;
 use cubefold_tile::{State, Width, Window, int, lanes, set_width};
@@ -74,9 +75,12 @@ impl Tile {
         } else {
             steps.first
         };
-        let columns = comptime!(matches!(config.load.regime, Regime::Columns(_)));
         let along = &space.span.strides;
-        let strides = along.times(comptime!(if columns { 1 } else { config.load.width }));
+        let strides = match config.load.regime {
+            Regime::Columns(_) => along.clone(),
+            Regime::JoinedRows(_) => space.cells.strides.times(config.load.width),
+            _ => along.times(config.load.width),
+        };
         Tile { steps, cells, at: origin.step(along, lowest), strides }
     }
 
@@ -101,7 +105,8 @@ impl Tile {
     fn window(&self, #[comptime] vector: usize) -> Window {
         let config = comptime!(self.steps.config);
         let (width, tile) = (config.load.width, config.load.tile);
-        let (len, skipped) = (self.steps.len, comptime!(vector * width));
+        let len = int::mul::<usize>(self.steps.len, comptime!(config.interleaved()));
+        let skipped = comptime!(vector * width);
         if comptime!(config.is_packed()) {
             Window::leading(int::saturating_sub::<usize>(self.cells * tile, skipped))
         } else if comptime!(!config.along_rows()) {
@@ -151,7 +156,14 @@ impl Tile {
     pub fn write(&self, writer: &ElementWriter, results: &Sequence<State>) {
         let vectors = in_memory_order(results, comptime!(self.steps.config));
         if self.is_whole() {
-            writer.tile(&self.at, &self.strides, &vectors);
+            if comptime!(self.steps.config.streams) {
+                #[unroll]
+                for vector in 0..vectors.len() {
+                    writer.stream(&self.at.step(&self.strides, vector), vectors.index(vector));
+                }
+            } else {
+                writer.tile(&self.at, &self.strides, &vectors);
+            }
         } else {
             #[unroll]
             for vector in 0..vectors.len() {
