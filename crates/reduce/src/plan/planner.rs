@@ -14,11 +14,11 @@ use crate::op::Method;
 /// If the views, axes or types do not suit the op or the device, or if the strategy does not suit
 /// the problem.
 pub fn plan(problem: &Problem, hardware: &Hardware, strategy: &Strategy) -> Result<Plan> {
-    if let Some(lineup) = problem.op.row_inputs() {
-        return rowwise::plan(&RowCall::new(problem, lineup, hardware, strategy)?);
-    }
     if let Some(mode) = problem.list {
         return list::plan(problem, mode, hardware, strategy);
+    }
+    if let Some(lineup) = problem.op.row_inputs() {
+        return rowwise::plan(&RowCall::new(problem, lineup, hardware, strategy)?);
     }
     let call = Checked::new(problem, hardware, strategy)?;
     let mut builder = PassBuilder::new(hardware, call.empty_plan());

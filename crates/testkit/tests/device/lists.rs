@@ -102,6 +102,7 @@ fn what_a_list_cannot_do_is_refused() {
         sum().segments(&segments).run(client(), both).map(drop),
         sum().batch_invariant().run(client(), both).map(drop),
         sum().each().partial(client(), both).map(drop),
+        sum().broadcast(Ratio).run(client(), &x).map(drop),
         reduce(Median).together().run(client(), both).map(drop),
         reduce(TopK::largest(3)).each().run(client(), both).map(drop),
     ] {
