@@ -28,6 +28,9 @@ pub struct Options {
     /// Times cubefold and the floor only, and sets up no peer.
     #[arg(long, conflicts_with = "against")]
     no_peers: bool,
+    /// On the CPU, times calls with a client and not host calls.
+    #[arg(long)]
+    client: bool,
     /// The turns that each contestant takes at each case. By default 7, or 2 in a sweep.
     #[arg(long)]
     rounds: Option<String>,
@@ -63,6 +66,7 @@ impl Options {
         {
             bench.args(text.iter().flat_map(|text| [flag, text]));
         }
+        bench.args(self.client.then_some("--client"));
         let files = [("--json", self.json), ("--chart", self.chart)];
         for (flag, path) in
             files.into_iter().filter_map(|(flag, path)| Some((flag, path?))).chain(peers)
