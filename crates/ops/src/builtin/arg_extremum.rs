@@ -80,7 +80,8 @@ impl<const LARGEST: bool, const VALUE: bool> Fold for ArgExtremum<LARGEST, VALUE
     fn absorb(state: &State, tile: &Sequence<Item>) -> State {
         // Positions ascend within a tile, so only its winner needs the tie-break.
         let (target, dtype) = (current_target().comptime(), elem_type_of::<Acc>().comptime());
-        let best = if comptime!(target == Target::Cpu && dtype.is_float()) {
+        let len = tile.len().comptime();
+        let best = if comptime!(target == Target::Cpu && dtype.is_float() && len > 1) {
             Self::lift(&best_float(tile, LARGEST))
         } else {
             let mut best = Self::lift(tile.index(0usize));
@@ -127,14 +128,12 @@ fn best_float(tile: &Sequence<Item>, #[comptime] largest: bool) -> Item {
         sum += next;
     }
     // A NaN among the elements shows in their sum.
-    if comptime!(len > 1) {
-        if misses_any(sum.is_nan().equal(&Vector::new(false))) {
-            #[unroll]
-            for back in 0..len {
-                let item = tile.index(comptime!(len - 1 - back));
-                value = select_many(item.value().is_nan(), item.value(), value);
-                index = select_many(item.value().is_nan(), item.index, index);
-            }
+    if misses_any(sum.is_nan().equal(&Vector::new(false))) {
+        #[unroll]
+        for back in 0..len {
+            let item = tile.index(comptime!(len - 1 - back));
+            value = select_many(item.value().is_nan(), item.value(), value);
+            index = select_many(item.value().is_nan(), item.index, index);
         }
     }
     Item { inputs: State::of(value), index }

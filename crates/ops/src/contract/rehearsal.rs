@@ -34,8 +34,9 @@ type Mistake = String;
 type Subject = (Signature, [ElemType; MAX_INPUTS], ElemType);
 
 /// Every call looks here, so the hash is a quick one.
-static OUTCOMES: LazyLock<RwLock<HashMap<Subject, Result<CodeTraits, Mistake>, RandomState>>> =
-    LazyLock::new(Default::default);
+type Outcomes = HashMap<Subject, Result<CodeTraits, Mistake>, RandomState>;
+
+static OUTCOMES: LazyLock<RwLock<Outcomes>> = LazyLock::new(Default::default);
 
 /// `signature`, of one op or map with code of its own, completed by what that code shows.
 pub(crate) fn rehearse(signature: Signature, types: &Types) -> Result<Signature> {
