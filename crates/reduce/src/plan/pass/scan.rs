@@ -76,6 +76,7 @@ impl<'a> ScanPass<'a> {
             epilogue: job.epilogue,
             reverse: job.reverse,
             segmented: job.offsets.is_some(),
+            one_round: false,
             streams: false,
             blocked: !policy.has_teams(),
             block_vectors: 1,
@@ -158,9 +159,8 @@ impl<'a> ScanPass<'a> {
 
         let (load, len) = (&mut self.config.load, self.geometry.span().len);
         if packs {
-            (load.regime, load.width, load.tile, load.run) =
-                (Regime::PackedRows, native, len, None);
-            (self.config.lanes, self.config.levels) = (native, 0);
+            (load.regime, load.width, load.tile) = (Regime::PackedRows, native, len);
+            self.config.lanes = native;
         } else if let Some(tile) = joined {
             (load.regime, load.width, load.tile) =
                 (Regime::JoinedRows(RowOrder::Adjacent), native, tile);
@@ -234,6 +234,8 @@ impl<'a> ScanPass<'a> {
         let units = policy.rules.step_units(context, bytes, usize::MAX)?;
         let (vectors, batches) = (self.cell_vectors(), geometry.batches());
         let [least, most] = match self.is_down_columns() {
+            // Each lane then writes cache lines of its own, which must stay until they are full.
+            true if geometry.cell_axis().strides.outputs[0] >= config.load.width => [1, 2],
             true => block_bytes.map(|bytes| bytes / context.signature.state_bytes() / config.lanes),
             false if config.interleaved() > 1 => [vectors; 2],
             false => [1, vectors],
@@ -325,6 +327,11 @@ impl<'a> ScanPass<'a> {
 
     fn cut_parts(&mut self, policy: &Policy, filling: usize) {
         let (len, round) = (self.len(), self.config.round_len());
+        let config = &mut self.config;
+        // A thread that takes many short rows would spend most of its time on the loops around each.
+        if config.is_packed() || len <= round && config.blocked && config.along_rows() {
+            (config.one_round, config.load.run, config.levels) = (true, None, 0);
+        }
         let wanted = match self.context.strategy.split {
             Some(parts) => parts,
             None if self.config.is_packed() || !self.context.reads_elements() => 1,

@@ -31,6 +31,8 @@ pub struct ScanConfig {
     pub reverse: bool,
     /// Whether each state has one more slot, for the start of its segment.
     pub segmented: bool,
+    /// Whether one tile covers the axis, so that no loop runs along it.
+    pub one_round: bool,
     /// Whether whole tiles are stored past the cache.
     pub streams: bool,
     /// Whether a task has many rows, or many vectors of columns.

@@ -186,7 +186,7 @@ impl Scanner {
 
     fn rounds(&self, task: &Task) -> usize {
         let config = comptime!(self.config);
-        if comptime!(config.is_packed()) {
+        if comptime!(config.one_round) {
             1usize.runtime()
         } else if comptime!(config.layout.team.size == 1) {
             int::div_ceil::<usize>(task.span_len, comptime!(config.round_len()))
