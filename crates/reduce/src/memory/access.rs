@@ -174,8 +174,8 @@ pub(super) fn stream<N: Size>(
     let streaming = applicable(view, access).comptime();
     if comptime!(streaming.is_none()) {
         store_whole::<N>(data, view, vector, access);
-    } else if call_address(comptime!(streaming.unwrap()), &data[view.offset]) as usize
-        % STREAM_ALIGNMENT
+    } else if call_address(comptime!(streaming.unwrap()), &data[view.offset])
+        & comptime!(STREAM_ALIGNMENT as u64 - 1)
         == 0
     {
         call_stream::<N>(comptime!(streaming.unwrap()), &mut data[view.offset], vector);
