@@ -270,6 +270,7 @@ impl<F: Op<Outputs = One>> Scan<F> {
     /// It has those of [`Self::eval_into`].
     pub fn eval_in_place<'a>(&self, data: impl Into<HostViewMut<'a>>) -> Result<()> {
         let data = data.into();
-        eval::eval_in_place(&self.0.op, &self.0.options, &[data.0.clone()], data)
+        let inputs = [data.0.clone()];
+        eval::eval_in_place(&self.0.op, &self.0.options, &inputs, data)
     }
 }

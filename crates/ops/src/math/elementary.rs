@@ -92,7 +92,11 @@ pub(crate) fn ln_of_sum(sum: Lanes) -> Lanes {
     let (bits, fraction) = (Words::reinterpret(sum), word(format.fraction_bits));
     let twos = (bits - Words::reinterpret(number(FRAC_1_SQRT_2))) >> fraction;
     let mantissa = Lanes::reinterpret(bits - (twos << fraction));
-    let ratio = (mantissa - number(1.0)) / (mantissa + number(1.0));
+    let (above, below) = (mantissa - number(1.0), mantissa + number(1.0));
+    // A GPU's division has a slow path, and a scan takes a logarithm for every element.
+    let target = current_target().comptime();
+    let divides = comptime!(target == Target::Cpu || format.fraction_bits > 23);
+    let ratio = if divides { above / below } else { above * rough_inverse(below) };
     let square = ratio * ratio;
     let mut series = number(comptime!(2.0 / (2 * terms - 1) as f64));
     #[unroll]

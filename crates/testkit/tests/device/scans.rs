@@ -29,7 +29,7 @@ fn every_prefix_of_a_long_sum_is_as_accurate_as_a_fold() {
         x[0] = first;
         for columns in [1, 64] {
             let sums = scan(Sum).axis(0).run(client(), &floats(&x, &[len / columns, columns]));
-            let base = |at: usize| if at % columns == 0 { first } else { small };
+            let base = |at: usize| if at.is_multiple_of(columns) { first } else { small };
             let exact = |at| f64::from(base(at)) + (at / columns) as f64 * f64::from(small);
             assert_close(&values(&sums.unwrap()), &(0..len).map(exact).collect::<Vec<_>>(), 2e-6);
         }

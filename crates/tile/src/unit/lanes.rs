@@ -55,6 +55,7 @@ pub(crate) fn stepped(first: usize, step: usize, count: usize) -> Vec<usize> {
 
 /// These `M` `lanes` of `vectors` laid end to end.
 #[cube]
+#[allow(clippy::needless_range_loop, reason = "a kernel unrolls only a range")]
 pub fn shuffle<T: Scalar, N: Size, M: Size>(
     vectors: &Sequence<Vector<T, N>>,
     #[comptime] lanes: Vec<usize>,
