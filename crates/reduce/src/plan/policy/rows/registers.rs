@@ -9,6 +9,9 @@ use crate::plan::model::{PassContext, PerOperand, Sharing, require};
 use crate::plan::policy::RegisterPolicy;
 use crate::routines::rowwise::Residence;
 
+/// The most vectors that a unit holds of a row with several axes, where each has offsets of its own.
+const SCATTERED: usize = 16;
+
 impl RegisterPolicy {
     pub(super) fn tile(self, mut job: RowJob) -> Result<Option<RowTiling>> {
         let regime = job.orient(2);
@@ -16,6 +19,7 @@ impl RegisterPolicy {
         let weight = job.row_tensors.max(1) + job.totals;
         let most = self.held / weight.min(4);
         let width = self.width(&job, along, most)?;
+        let most = if geometry.reduced.len() > 1 { most.min(SCATTERED * width) } else { most };
         let vectors = geometry.count() / if along { width } else { 1 };
 
         // 64 bytes a unit keep enough loads in flight. Across rows, a team costs a barrier.
