@@ -27,6 +27,9 @@ const PAUSE: Duration = Duration::from_millis(5);
 /// A peer that is this many times slower than the best one sits out the remaining rounds.
 const HOPELESS: f64 = 4.0;
 
+/// Cases, each with the way to call it.
+type Cases = Vec<(Case, Way)>;
+
 /// The cases to time.
 #[derive(Args)]
 pub struct Selection {
@@ -43,7 +46,7 @@ pub struct Selection {
 
 impl Selection {
     /// The cases, and the ids of those whose op does not exist yet.
-    pub fn cases(&self, lane: &Lane) -> Result<(Vec<(Case, Way)>, Vec<String>)> {
+    pub fn cases(&self, lane: &Lane) -> Result<(Cases, Vec<String>)> {
         let named = |id: &str, class: &Option<String>| {
             let names = || class.iter().map(String::as_str).chain([id]);
             self.filter.iter().any(|text| names().any(|name| name.contains(text)))

@@ -141,7 +141,8 @@ impl<'a> HostCall<'a> {
             let problem = options.problem(op, inputs, outputs, segments.as_ref());
             let drop_axes = problem.drop_axes || drops;
             let in_place = std::array::from_fn(|at| (self.in_place && at == 0).then_some(0));
-            let problem = Problem { drop_axes, init: self.init, in_place, ..problem };
+            let problem =
+                Problem { drop_axes, init: self.init, in_place, aligned: false, ..problem };
             let plan = plan(&problem, hardware, &options.strategy)?;
             let overlap = Error::Overlap { operand: Operand::Output(0), other: Operand::Input(0) };
             if plan.in_place == in_place { Ok(plan) } else { Err(overlap) }

@@ -87,6 +87,7 @@ impl<'a> Checked<'a> {
             reverse: problem.scan.is_some_and(|mode| mode.reverse),
             // Every order gives the same bits to an op that does not round.
             invariant: problem.batch_invariant && signature.rounds(),
+            aligned: problem.aligned,
             ..PassContext::new(self.hardware, signature, inputs, elements)
         }
     }

@@ -27,6 +27,8 @@ pub(crate) struct PassContext<'a> {
     pub largest: usize,
     /// Whether the order of a cell's additions must not depend on the other cells.
     pub invariant: bool,
+    /// Whether the inputs' buffers start on cache lines.
+    pub aligned: bool,
     /// Whether an op that is not commutative takes the elements from the far end.
     pub reverse: bool,
     pub level: Option<Level<'a>>,
@@ -65,6 +67,7 @@ impl<'a> PassContext<'a> {
             first_index,
             largest,
             invariant: false,
+            aligned: true,
             reverse: false,
             level: None,
             small_sources: 0,

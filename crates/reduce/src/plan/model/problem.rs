@@ -62,6 +62,8 @@ pub struct Problem<'a> {
     pub carried: Option<Carried<'a>>,
     /// Whether the outputs are the op's states, for later plans to merge and finish.
     pub partial: bool,
+    /// Whether the buffers start on cache lines, as a device's do. It affects only speed.
+    pub aligned: bool,
     /// For each input, the output that has its very memory and view, if one has.
     pub in_place: InPlace,
 }
@@ -128,6 +130,7 @@ impl<'a> Problem<'a> {
             scan: None,
             carried: None,
             partial: false,
+            aligned: true,
             in_place: InPlace::default(),
         }
     }

@@ -279,7 +279,8 @@ impl Rules for Cpu {
             Regime::PackedRows => ahead(cells, span.len),
             regime if regime.streams() => {
                 // A light op leaves it to the hardware, unless its loads straddle cache lines.
-                let unaided = context.is_light() && cells.len.is_multiple_of(load.width);
+                let unaided =
+                    context.is_light() && context.aligned && cells.len.is_multiple_of(load.width);
                 cells.strides.times(if unaided { 0 } else { STREAM_PREFETCH_BYTES / bytes })
             }
             _ if block * bytes >= STREAM_BYTES || few_rows => {
