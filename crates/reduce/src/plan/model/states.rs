@@ -4,7 +4,7 @@ use cubecl::ir::ElemType;
 
 use smallvec::SmallVec;
 
-use super::{BufferId, FoldOperands, Hardware, PassOperand, View, types};
+use super::{BufferId, FoldOperands, Hardware, PassOperand, View, reach};
 use crate::memory::Role;
 use crate::op::{Output, Signature};
 use crate::{Error, Result};
@@ -78,9 +78,9 @@ impl States {
 
     /// Checks that indices and counts can go up to `end`.
     pub fn check_reach(&self, end: usize, hardware: &Hardware) -> Result<()> {
-        types::check_reach(Output::Count, self.index, end, hardware)?;
+        reach::check_reach(Output::Count, self.index, end, hardware)?;
         let mut outputs = self.signature.outputs.iter().zip(&self.results);
-        outputs.try_for_each(|(&output, view)| types::check_index(output, view.dtype, end))
+        outputs.try_for_each(|(&output, view)| reach::check_index(output, view.dtype, end))
     }
 
     pub(crate) fn cells(&self) -> usize {

@@ -4,6 +4,7 @@ use cubecl::ir::ElemType;
 use cubefold_tile::InitFrom;
 use smallvec::SmallVec;
 
+use super::reach::check_index;
 use super::{AxisSplit, Hardware, Problem, TypeChoice};
 use crate::dtype::{self, BOOL, E4M3, E5M2, I64, U32, U64};
 use crate::error::within;
@@ -136,24 +137,4 @@ fn output_type(
     let may_be_empty = problem.scan.map_or(problem.segments.is_some(), |mode| mode.exclusive);
     let vacant = output == Output::Position && may_be_empty;
     check_index(output, dtype, count + usize::from(vacant)).map(|()| dtype)
-}
-
-/// Checks that the device and `dtype` can give `output` among `end` elements.
-pub fn check_reach(output: Output, dtype: ElemType, end: usize, hardware: &Hardware) -> Result<()> {
-    within("the number of elements", end as u128, usize::MAX / 2)?;
-    hardware.needs_wide_addresses(end)?;
-    check_index(output, dtype, end)
-}
-
-/// Checks that `dtype` holds `output`, if it is an index or a count among `count` elements.
-pub(crate) fn check_index(output: Output, dtype: ElemType, count: usize) -> Result<()> {
-    let greatest = match output {
-        Output::Position => count.saturating_sub(1),
-        Output::Count => count,
-        _ => return Ok(()),
-    };
-    if greatest as u64 > dtype::greatest(dtype) {
-        return Err(Error::IndexTooNarrow { dtype, greatest });
-    }
-    Ok(())
 }
