@@ -86,7 +86,7 @@ fn bad_requests_are_refused_and_write_nothing() {
                 kind!(Error::TooLarge { .. })
             }
             8 => {
-                x.dtype = ElemType::Bool;
+                x.dtype = ElemType::Float(cubecl::ir::FloatKind::UE8M0);
                 kind!(Error::UnsupportedType { .. })
             }
             9 => {

@@ -86,7 +86,7 @@ pub(super) fn policy(cores: usize, vector_bytes: usize) -> Policy {
         leftovers_first: false,
         tuned_bytes: 2 * BYTES_PER_CORE,
         reshaped_bytes: RESHAPED_BYTES,
-        general_bytes: RESHAPED_BYTES,
+        general_bytes: 2 * BYTES_PER_CORE,
         // Past 12, a sum is faster row by row.
         packed_len: [16, 12],
         // Any address can be loaded, so a second edge pays only in a long row.
