@@ -37,6 +37,7 @@ impl PassConfig<'_> {
     pub fn push(&self, builder: &mut PassBuilder, to: &Destination) -> Result<()> {
         let (context, routine) = (&self.context, self.routine(to)?);
         let general = self.bytes() < builder.policy.general_bytes
+            && self.layout.units == 1
             && context.level.is_none()
             && context.strategy == Strategy::default();
         let outer_axes = if general { GENERAL_AXES } else { 0 };
