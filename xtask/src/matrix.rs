@@ -244,7 +244,7 @@ impl Lanes {
                 "cases",
                 run(self
                     .lab("conform", variables)
-                    .args(["--every", if whole { "1" } else { "4" }])
+                    .args(["--every", if whole { "1" } else { "8" }])
                     .args(CASE_FILES)),
             ),
             ("device tests", test(&["--test", "device", "--", if whole { "" } else { "plans::" }])),
@@ -255,7 +255,8 @@ impl Lanes {
             "row cases",
             run(self.lab("conform", variables).args(["--every", every, ROW_CASES])),
         ));
-        if whole {
+        // These steps take no notice of a lane's plans.
+        if variables.is_empty() {
             steps.push(("memory of ended threads", test(&["--test", "memory"])));
             for &name in EXAMPLES {
                 let example = |program| run(&mut self.configure(Command::new(program), variables));

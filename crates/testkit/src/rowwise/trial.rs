@@ -186,20 +186,28 @@ impl RowTrial {
         (request, call.filled(&call.layout.view(call.dtype, &call.shape), call.seed, |value| value))
     }
 
+    /// Whether it forces a strategy that `hardware` cannot follow.
+    pub fn is_refused(&self, hardware: &Hardware) -> bool {
+        let (request, input) = self.request();
+        let refuses = |stage: &Stage| {
+            matches!(stage.plan(&request, hardware, &input.view), Err(Error::Strategy { .. }))
+        };
+        request.strategy != Strategy::default() && Stage::all(&request).iter().any(refuses)
+    }
+
     /// Checks what `run` gives against the reference. It is `false` if the strategy was refused.
     pub fn check(
         &self,
         hardware: &Hardware,
         run: impl Fn(&Request, &HostTensor) -> Result<Vec<HostTensor>>,
     ) -> Result<bool> {
+        if self.is_refused(hardware) {
+            return Ok(false);
+        }
         let (request, input) = self.request();
         let plan = |stage: &Stage| Ok(stage.plan(&request, hardware, &input.view)?.to_string());
-        let plans = match Stage::all(&request).iter().map(plan).collect::<Result<Vec<_>, Error>>() {
-            Err(Error::Strategy { .. }) if request.strategy != Strategy::default() => {
-                return Ok(false);
-            }
-            plans => plans.with_context(|| format!("{self:?}"))?.join("\n"),
-        };
+        let plans = Stage::all(&request).iter().map(plan).collect::<Result<Vec<_>, Error>>();
+        let plans = plans.with_context(|| format!("{self:?}"))?.join("\n");
         let outcome =
             run(&request, &input).and_then(|it| super::reference::check(&request, &input, &it));
         outcome.map(|()| true).with_context(|| format!("{self:?}\n{plans}"))

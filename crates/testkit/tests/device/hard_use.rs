@@ -27,6 +27,9 @@ fn dice() -> impl FnMut(usize) -> usize {
     }
 }
 
+/// A type that cubefold reads on no device.
+const UNSUPPORTED: ElemType = ElemType::Float(cubecl::ir::FloatKind::UE8M0);
+
 #[test]
 fn bad_requests_are_refused_and_write_nothing() {
     let (input, marked) = (floats(&[1.0; 24], &[4, 6]), floats(&[7.0; 64], &[64]));
@@ -86,7 +89,7 @@ fn bad_requests_are_refused_and_write_nothing() {
                 kind!(Error::TooLarge { .. })
             }
             8 => {
-                x.dtype = ElemType::Float(cubecl::ir::FloatKind::UE8M0);
+                x.dtype = UNSUPPORTED;
                 kind!(Error::UnsupportedType { .. })
             }
             9 => {
@@ -110,7 +113,7 @@ fn bad_requests_are_refused_and_write_nothing() {
                 kind!(Error::OutOfBounds { operand: Output(_), .. })
             }
             14 => {
-                outputs[out].dtype = lacking.unwrap_or(ElemType::Bool);
+                outputs[out].dtype = lacking.unwrap_or(UNSUPPORTED);
                 kind!(Error::UnsupportedType { .. })
             }
             15 if ops::FOLDS.contains(&&*request.name) => {

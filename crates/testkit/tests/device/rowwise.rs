@@ -19,7 +19,8 @@ fn both_plans() -> [Strategy; 2] {
 #[test]
 fn random_calls_are_right() {
     let count = std::env::var("CUBEFOLD_ROW_TRIALS").map_or(8, |count| count.parse().unwrap());
-    let trials = (0..count).map(|seed| RowTrial::random(seed, &LANE.hardware, 40_000, false));
+    let trials = (0..).map(|seed| RowTrial::random(seed, &LANE.hardware, 40_000, false));
+    let trials = trials.filter(|trial| !trial.is_refused(&LANE.hardware)).take(count);
     check_all(trials, &LANE.hardware, |request, input| request.results(&LANE, input, None))
         .unwrap();
 }

@@ -122,6 +122,7 @@ fn butterfly(
 ///     let own = State::of(Vector::<u32, Const<1>>::new(count));
 ///     scan_cube(&own, sum, layout).before.get::<u32, Const<1>>(0usize).extract(0usize)
 /// }
+/// # fn main() {}
 /// ```
 #[cube]
 pub fn scan_cube(
