@@ -1,4 +1,4 @@
-//! What a scan should return: at each place, the [`reference`](crate::reference) fold of a prefix.
+//! What a scan should return: at each place, the reference fold of a prefix.
 
 use anyhow::{Context, Result, ensure};
 use cubecl::ir::ElemType;
